@@ -1,0 +1,195 @@
+#include "item_table.h"
+
+#include <algorithm>
+
+#include "../walk.h"
+#include "arrays.h"
+
+namespace tensorfill {
+namespace {
+
+// Only a list that repeats its own rows gets larger; the Python rule refuses those at once.
+constexpr ptrdiff_t kMaxListElements = ptrdiff_t{1} << 32;
+
+const int64_t* as_indices(nb::handle object) {
+  PyArrayObject* array = as_array(object);
+  require(PyArray_ISSIGNED(array) && PyArray_ITEMSIZE(array) == 8 && PyArray_ISCARRAY_RO(array),
+          "expected dense int64");
+  return static_cast<const int64_t*>(PyArray_DATA(array));
+}
+
+bool collect_dtypes(PyObject* list, const ptrdiff_t* shape, int rank,
+                    std::vector<PyArray_Descr*>& found) {
+  if (!is_plain_sequence(list) || Py_SIZE(list) != *shape) return false;
+  PyObject* const* elements = PySequence_Fast_ITEMS(list);
+  for (ptrdiff_t i = 0; i < *shape; ++i) {
+    if (rank > 1) {
+      if (!collect_dtypes(elements[i], shape + 1, rank - 1, found)) return false;
+      continue;
+    }
+    PyArray_Descr* dtype = dtype_of_number(elements[i]);
+    if (!dtype) return false;
+    if (std::find(found.begin(), found.end(), dtype) == found.end()) found.push_back(dtype);
+  }
+  return true;
+}
+
+}  // namespace
+
+ItemTable ItemTable::from_sequence(nb::handle items, nb::callable to_array) {
+  // A tuple, because to_array may run code that changes a list.
+  const nb::object snapshot = checked(PySequence_Tuple(items.ptr()));
+  const auto count = static_cast<size_t>(PyTuple_GET_SIZE(snapshot.ptr()));
+  ItemTable table;
+  table.owners_.append(snapshot);
+  table.entries_.reserve(count);
+  table.geometry_.reserve(2 * count);
+  for (size_t index = 0; index < count; ++index) {
+    nb::handle item = PyTuple_GET_ITEM(snapshot.ptr(), index);
+    if (is_plain_sequence(item.ptr()) && table.add_list(item.ptr())) continue;
+    if (!PyArray_CheckExact(item.ptr()) || PyArray_NDIM(as_array(item)) == 0) {
+      const nb::object array = to_array(item, index);
+      table.owners_.append(array);
+      item = array;
+    }
+    table.add_array(as_array(item), bytes_of(as_array(item)));
+    table.measure_last();
+  }
+  return table;
+}
+
+ItemTable ItemTable::from_runs(nb::list segments, int axis) {
+  ItemTable table;
+  size_t count = 0;
+  for (nb::handle segment : segments) count += PyArray_SIZE(as_array(segment[1]));
+  table.entries_.reserve(count);
+  table.geometry_.reserve(2 * count);
+  for (nb::handle segment : segments) {
+    table.owners_.append(segment);
+    PyArrayObject* values = as_array(segment[0]);
+    const int64_t *starts = as_indices(segment[1]), *stops = as_indices(segment[2]);
+    const npy_intp runs = PyArray_SIZE(as_array(segment[1]));
+    require(axis >= 0 && axis < PyArray_NDIM(values) && PyArray_SIZE(as_array(segment[2])) == runs,
+            "bad runs");
+    for (npy_intp run = 0; run < runs; ++run) {
+      const int64_t start = starts[run], stop = stops[run];
+      require(0 <= start && start <= stop && stop <= PyArray_DIM(values, axis),
+              "the offsets do not fit the values");
+      table.add_array(values, bytes_of(values) + start * PyArray_STRIDE(values, axis))[axis] =
+          stop - start;
+      table.measure_last();
+    }
+  }
+  return table;
+}
+
+ItemTable ItemTable::from_corners(nb::handle source_object, nb::handle shapes) {
+  PyArrayObject* source = as_array(source_object);
+  const int rank = PyArray_NDIM(source);
+  const int64_t* sizes = as_indices(shapes);
+  require(rank > 0, "a source needs an axis");
+  const size_t count = PyArray_SIZE(as_array(shapes)) / rank;
+  ItemTable table;
+  table.owners_.append(source_object);
+  table.entries_.reserve(count);
+  table.geometry_.reserve(2 * rank * count);
+  for (size_t item = 0; item < count; ++item, sizes += rank) {
+    ptrdiff_t* shape = table.add_array(source, bytes_of(source));
+    for (int axis = 0; axis < rank; ++axis) {
+      require(0 <= sizes[axis] && sizes[axis] <= shape[axis], "a corner exceeds its source");
+      shape[axis] = sizes[axis];
+    }
+    table.measure_last();
+  }
+  return table;
+}
+
+bool ItemTable::add_list(PyObject* list) {
+  ptrdiff_t shape[kMaxRank], elements = 1;
+  int rank = 0;
+  if (Py_SIZE(list) > 0) {
+    PyObject* first = list;
+    for (; is_plain_sequence(first); first = PySequence_Fast_ITEMS(first)[0]) {
+      const ptrdiff_t size = Py_SIZE(first);
+      if (rank == kMaxRank || size == 0 || __builtin_mul_overflow(elements, size, &elements) ||
+          elements > kMaxListElements) {
+        return false;
+      }
+      shape[rank++] = size;
+    }
+    PyArray_Descr* dtype = dtype_of_number(first);
+    if (!dtype) return false;
+    if (!first_number_dtype_) first_number_dtype_ = dtype;
+  }
+  entries_.push_back({nullptr, list, geometry_.size(), rank, -1});
+  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(shape[axis]);
+  measure_last();
+  return true;
+}
+
+ptrdiff_t* ItemTable::add_array(PyArrayObject* array, const uint8_t* data) {
+  const int rank = PyArray_NDIM(array);
+  require(rank > 0, "an item needs an axis");
+  const size_t geometry = geometry_.size();
+  entries_.push_back({data, nullptr, geometry, rank, index_of(PyArray_DESCR(array))});
+  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_DIM(array, axis));
+  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_STRIDE(array, axis));
+  return geometry_.data() + geometry;
+}
+
+void ItemTable::measure_last() {
+  const Entry& entry = entries_.back();
+  const ptrdiff_t* sizes = shape(entry);
+  if (entry.rank == 0) return;
+  if (rank_ == 0) {
+    rank_ = entry.rank;
+    smallest_.assign(sizes, sizes + rank_);
+    largest_ = smallest_;
+  }
+  if (entry.rank != rank_) rank_ = -1;
+  for (int axis = 0; axis < rank_; ++axis) {
+    smallest_[axis] = std::min(smallest_[axis], sizes[axis]);
+    largest_[axis] = std::max(largest_[axis], sizes[axis]);
+  }
+}
+
+int ItemTable::index_of(PyArray_Descr* dtype) {
+  const auto count = static_cast<int>(PyList_GET_SIZE(dtypes_.ptr()));
+  for (int index = count - 1; index >= 0; --index) {
+    auto* seen = reinterpret_cast<PyArray_Descr*>(PyList_GET_ITEM(dtypes_.ptr(), index));
+    if (seen == dtype || (seen->type_num == dtype->type_num && PyArray_EquivTypes(seen, dtype))) {
+      return index;
+    }
+  }
+  dtypes_.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
+  return count;
+}
+
+nb::object ItemTable::item(size_t index) const {
+  const Entry& entry = entries_.at(index);
+  if (entry.list) return nb::borrow(entry.list);
+  return new_view(as_dtype(dtypes_[entry.dtype]), entry.rank, shape(entry), strides(entry),
+                  entry.data, owners_);
+}
+
+PyObject* ItemTable::row_of(const Entry& entry, const ptrdiff_t* index) const {
+  PyObject* list = entry.list;
+  for (int axis = 0;; ++axis) {
+    if (!is_plain_sequence(list) || Py_SIZE(list) != shape(entry)[axis]) return nullptr;
+    if (axis == entry.rank - 1) return list;
+    list = PySequence_Fast_ITEMS(list)[index[axis]];
+  }
+}
+
+nb::object ItemTable::list_dtypes() const {
+  std::vector<PyArray_Descr*> found;
+  for (const Entry& entry : entries_) {
+    if (!entry.list || entry.rank == 0) continue;
+    if (!collect_dtypes(entry.list, shape(entry), entry.rank, found)) return nb::none();
+  }
+  nb::list dtypes;
+  for (PyArray_Descr* dtype : found) dtypes.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
+  return dtypes;
+}
+
+}  // namespace tensorfill

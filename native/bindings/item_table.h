@@ -1,0 +1,63 @@
+// The items of a batch: where each one's elements lie, and its shape. It holds no Python object
+// for a row of flat storage, and runs no Python code once it is built.
+#pragma once
+
+#include <vector>
+
+#include "values.h"
+
+namespace tensorfill {
+
+class ItemTable {
+ public:
+  struct Entry {
+    const uint8_t* data;  // Of an array; null for a list.
+    PyObject* list;
+    size_t geometry;  // Where its shape, and an array's strides after that, begin.
+    int rank;
+    int dtype;  // Of an array, as an index into dtypes().
+  };
+
+  static ItemTable from_sequence(nb::handle items, nb::callable to_array);
+  static ItemTable from_runs(nb::list segments, int axis);
+  static ItemTable from_corners(nb::handle source, nb::handle shapes);
+
+  size_t size() const { return entries_.size(); }
+  const Entry& operator[](size_t item) const { return entries_[item]; }
+  const ptrdiff_t* shape(const Entry& entry) const { return geometry_.data() + entry.geometry; }
+  const ptrdiff_t* strides(const Entry& entry) const { return shape(entry) + entry.rank; }
+  // An empty list has rank 0 here, and no elements along any axis.
+  ptrdiff_t extent(const Entry& entry, int axis) const {
+    return entry.rank ? shape(entry)[axis] : 0;
+  }
+
+  // -1 when the items' ranks differ, and 0 when no item has one.
+  int rank() const { return rank_; }
+  const std::vector<ptrdiff_t>& smallest() const { return smallest_; }
+  const std::vector<ptrdiff_t>& largest() const { return largest_; }
+  const nb::list& dtypes() const { return dtypes_; }
+  // The dtype of the first number in the first list; null when no list has one.
+  PyArray_Descr* first_number_dtype() const { return first_number_dtype_; }
+
+  // The list itself, or a view of the array.
+  nb::object item(size_t index) const;
+  // The innermost list at `index`, or null if the nesting does not match the shape, or no longer.
+  PyObject* row_of(const Entry& entry, const ptrdiff_t* index) const;
+  // The dtypes of all the numbers in lists, or None if one is not a plain number.
+  nb::object list_dtypes() const;
+
+ private:
+  bool add_list(PyObject* list);
+  // Returns the shape, which the caller may shrink before calling measure_last().
+  ptrdiff_t* add_array(PyArrayObject* array, const uint8_t* data);
+  void measure_last();
+  int index_of(PyArray_Descr* dtype);
+
+  std::vector<Entry> entries_;
+  std::vector<ptrdiff_t> geometry_, smallest_, largest_;
+  int rank_ = 0;
+  PyArray_Descr* first_number_dtype_ = nullptr;
+  nb::list dtypes_, owners_;
+};
+
+}  // namespace tensorfill

@@ -1,0 +1,15 @@
+// tensorfill._native. Bindings convert and forward; its __init__.pyi documents each function.
+#define TENSORFILL_IMPORTS_NUMPY
+#include "python.h"
+
+NB_MODULE(tensorfill_core, module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  // Batches still referenced at exit, by a daemon thread for one, are not leaks.
+  nb::set_leak_warnings(false);
+  tensorfill::bind_values(module);
+  tensorfill::bind_arrays(module);
+  tensorfill::bind_dlpack(module);
+  tensorfill::bind_fill(module);
+  tensorfill::bind_pad(module);
+  tensorfill::bind_machine(module);
+}

@@ -1,0 +1,238 @@
+#include "values.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "../loops.h"
+#include "arrays.h"
+
+namespace tensorfill {
+namespace {
+
+struct KnownDtype {
+  PyArray_Descr* dtype = nullptr;
+  NumberFormat format;
+};
+
+// By type number: NumPy's own come first, those of ml_dtypes from NPY_USERDEF on.
+constexpr int kTypeNumbers = 512;
+KnownDtype known[kTypeNumbers];
+PyObject* dtype_spellings;
+PyObject* cast_names[4];
+
+void register_format(nb::handle dtype_object, int kind, size_t bytes, uint64_t sign_bit,
+                     uint64_t max_bits, int mantissa_bits, int min_exponent, uint64_t nan_bits,
+                     uint64_t infinity_bits) {
+  PyArray_Descr* dtype = as_dtype(dtype_object);
+  if (dtype->type_num >= kTypeNumbers) return;
+  dtype_object.inc_ref();
+  known[dtype->type_num] = {
+      dtype,
+      {static_cast<NumberFormat::Kind>(kind), bytes, static_cast<size_t>(PyDataType_ELSIZE(dtype)),
+       sign_bit, max_bits, mantissa_bits, min_exponent, nan_bits, infinity_bits}};
+}
+
+std::optional<Cast> find_cast(PyObject* name) {
+  for (int cast = 0; cast < 4; ++cast) {
+    if (name == cast_names[cast]) return static_cast<Cast>(cast);
+  }
+  for (int cast = 0; cast < 4 && PyUnicode_Check(name); ++cast) {
+    if (PyUnicode_Compare(name, cast_names[cast]) == 0) return static_cast<Cast>(cast);
+  }
+  return {};
+}
+
+// `object` is an exact int.
+inline bool read_int(PyObject* object, int64_t& value) {
+  auto* number = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX >= 0x030C0000
+  if (__builtin_expect(PyUnstable_Long_IsCompact(number), true)) {
+    value = PyUnstable_Long_CompactValue(number);
+    return true;
+  }
+#else
+  const Py_ssize_t signed_digits = Py_SIZE(object);
+  if (__builtin_expect(static_cast<size_t>(signed_digits + 1) <= 2, true)) {
+    value = signed_digits * number->ob_digit[0];
+    return true;
+  }
+#endif
+  int overflow;
+  value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return !overflow;
+}
+
+bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, Cast cast) {
+  const PyArray_Descr* dtype = dtype_of_number(object);
+  if (!dtype) return false;
+  int64_t integer = object == Py_True;
+  const auto* source = reinterpret_cast<const uint8_t*>(&integer);
+  if (PyLong_CheckExact(object)) {
+    read_int(object, integer);
+  } else if (!PyBool_Check(object)) {
+    source = reinterpret_cast<const uint8_t*>(object + 1);  // Floats and NumPy scalars alike.
+  }
+  return convert_number(target, source, {known[dtype->type_num].format, to, cast});
+}
+
+// The leading objects that `read` accepts, as 8-byte numbers.
+template <class Read>
+size_t gather(uint8_t* numbers, PyObject* const* objects, size_t count, const Read& read) {
+  size_t done = 0;
+  for (int64_t bits; done < count && read(objects[done], bits); ++done) {
+    std::memcpy(numbers + done * sizeof bits, &bits, sizeof bits);
+  }
+  return done;
+}
+
+template <class Read>
+size_t convert_alike(uint8_t* target, PyObject* const* objects, size_t count,
+                     const Conversion& conversion, const Read& read) {
+  const auto& [from, to, cast] = conversion;
+  if (to.kind == from.kind && to.max_bits == from.max_bits && to.item_bytes == from.item_bytes) {
+    return gather(target, objects, count, read);
+  }
+  uint8_t numbers[kConvertBlock * 8];
+  const size_t gathered = gather(numbers, objects, std::min(count, kConvertBlock), read);
+  return convert_numbers(target, numbers, 8, gathered, conversion);
+}
+
+nb::object new_value(PyObject* value, PyArray_Descr* dtype, nb::handle cast_name) {
+  const NumberFormat* format = dtype ? format_of(dtype) : nullptr;
+  const std::optional<Cast> cast = find_cast(cast_name.ptr());
+  uint8_t item[16];
+  if (!format || !cast || !convert_object(item, value, *format, *cast)) return nb::none();
+  nb::object array = new_array(dtype, 0, nullptr);
+  std::memcpy(bytes_of(as_array(array)), item, format->item_bytes);
+  return array;
+}
+
+PyArray_Descr* find_dtype(PyObject* spelling) {
+  if (PyArray_DescrCheck(spelling)) return reinterpret_cast<PyArray_Descr*>(spelling);
+  if (!PyUnicode_CheckExact(spelling) && !Py_IS_TYPE(spelling, &PyType_Type)) return nullptr;
+  return reinterpret_cast<PyArray_Descr*>(PyDict_GetItem(dtype_spellings, spelling));
+}
+
+nb::object common_value(nb::handle value, nb::handle dtype, nb::handle cast) {
+  return new_value(value.ptr(),
+                   dtype.is_none() ? dtype_of_number(value.ptr()) : find_dtype(dtype.ptr()), cast);
+}
+
+nb::object common_value_for(nb::handle target, nb::handle value, nb::handle cast) {
+  if (!PyArray_CheckExact(target.ptr())) return nb::none();
+  PyArrayObject* array = as_array(target);
+  const npy_intp item_bytes = PyArray_ITEMSIZE(array);
+  if (!PyArray_ISWRITEABLE(array) || !format_of(PyArray_DESCR(array))) return nb::none();
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    // Items might straddle each other, which the general path looks into.
+    if (PyArray_STRIDE(array, axis) & (item_bytes - 1)) return nb::none();
+  }
+  return new_value(value.ptr(), PyArray_DESCR(array), cast);
+}
+
+size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name, size_t start) {
+  PyArrayObject* target = as_array(target_object);
+  const auto size = static_cast<size_t>(PyArray_SIZE(target));
+  require(PyArray_ISCARRAY(target) && nb::len(source) == size && start <= size,
+          "convert needs a dense target as long as the source");
+  const Cast cast = as_cast(cast_name);
+  const NumberFormat* to = format_of(PyArray_DESCR(target));
+  if (!to) return start;
+  uint8_t* next = bytes_of(target) + start * to->item_bytes;
+  if (is_plain_sequence(source.ptr())) {
+    return start + convert_objects(next, PySequence_Fast_ITEMS(source.ptr()) + start, size - start,
+                                   {*to, cast, false});
+  }
+  PyArrayObject* numbers = as_array(source);
+  const NumberFormat* from = format_of(PyArray_DESCR(numbers));
+  if (!from || from->bytes != from->item_bytes || PyArray_NDIM(numbers) != 1) return start;
+  const ptrdiff_t stride = PyArray_STRIDE(numbers, 0);
+  size_t done = 0;
+  without_gil((size - start) * to->item_bytes, [&] {
+    done = convert_numbers(next, bytes_of(numbers) + static_cast<ptrdiff_t>(start) * stride, stride,
+                           size - start, {*from, *to, cast});
+  });
+  return start + done;
+}
+
+}  // namespace
+
+const NumberFormat* format_of(PyArray_Descr* dtype) {
+  const int number = dtype->type_num;
+  const bool is_known = number >= 0 && number < kTypeNumbers && known[number].dtype &&
+                        PyDataType_ISNOTSWAPPED(dtype) && !PyDataType_HASFIELDS(dtype);
+  return is_known ? &known[number].format : nullptr;
+}
+
+PyArray_Descr* dtype_of_number(PyObject* object) {
+  if (PyFloat_CheckExact(object)) return known[NPY_DOUBLE].dtype;
+  if (PyBool_Check(object)) return known[NPY_BOOL].dtype;
+  if (int64_t value; PyLong_CheckExact(object)) {
+    return read_int(object, value) ? known[NPY_INT64].dtype : nullptr;
+  }
+  for (int number :
+       {NPY_LONG, NPY_DOUBLE, NPY_FLOAT, NPY_INT, NPY_BOOL, NPY_UBYTE, NPY_HALF, NPY_BYTE,
+        NPY_SHORT, NPY_USHORT, NPY_UINT, NPY_ULONG, NPY_LONGLONG, NPY_ULONGLONG}) {
+    PyArray_Descr* dtype = known[number].dtype;
+    if (dtype && Py_IS_TYPE(object, dtype->typeobj)) return dtype;
+  }
+  return nullptr;
+}
+
+Cast as_cast(nb::handle name) {
+  const std::optional<Cast> cast = find_cast(name.ptr());
+  require(cast.has_value(), "unknown cast");
+  return *cast;
+}
+
+size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
+                       const ObjectConversion& conversion) {
+  const auto& [to, cast, guessed] = conversion;
+  const auto read_exact_int = [](PyObject* object, int64_t& bits) {
+    return PyLong_CheckExact(object) && read_int(object, bits);
+  };
+  const auto read_exact_float = [](PyObject* object, int64_t& bits) {
+    if (!PyFloat_CheckExact(object)) return false;
+    std::memcpy(&bits, &reinterpret_cast<PyFloatObject*>(object)->ob_fval, sizeof bits);
+    return true;
+  };
+  size_t done = 0;
+  while (done < count) {
+    PyObject* object = objects[done];
+    uint8_t* next = target + done * to.item_bytes;
+    size_t converted = 0;
+    if (PyLong_CheckExact(object)) {
+      converted = convert_alike(next, objects + done, count - done, {kInt64Format, to, cast},
+                                read_exact_int);
+    } else if (PyFloat_CheckExact(object)) {
+      if (guessed && to.kind != NumberFormat::Kind::kFloat) break;
+      converted = convert_alike(next, objects + done, count - done, {kFloat64Format, to, cast},
+                                read_exact_float);
+    } else if (!guessed || PyBool_Check(object)) {
+      converted = convert_object(next, object, to, cast);
+    }
+    if (converted == 0) break;
+    done += converted;
+  }
+  return done;
+}
+
+void bind_values(nb::module_& module) {
+  int index = 0;
+  for (const char* name : {"exact", "checked", "truncate", "saturate"}) {
+    cast_names[index++] = checked(PyUnicode_InternFromString(name)).release().ptr();
+  }
+  dtype_spellings = checked(PyDict_New()).release().ptr();
+  module.def("register_spelling", [](nb::handle spelling, nb::handle dtype) {
+    as_dtype(dtype);
+    nb::borrow<nb::dict>(dtype_spellings)[spelling] = dtype;
+  });
+  module.def("register_format", &register_format);
+  module.def("common_value", &common_value, nb::arg().none(), nb::arg().none(), nb::arg().none());
+  module.def("common_value_for", &common_value_for, nb::arg().none(), nb::arg().none(),
+             nb::arg().none());
+  module.def("convert", &convert);
+}
+
+}  // namespace tensorfill

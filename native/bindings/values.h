@@ -1,0 +1,29 @@
+// Reading Python numbers. Nothing here runs Python code or changes a reference count, so the
+// pool's workers may use it while the caller holds the GIL.
+#pragma once
+
+#include "../numbers.h"
+#include "python.h"
+
+namespace tensorfill {
+
+// Null for a dtype that the native rule does not cover.
+const NumberFormat* format_of(PyArray_Descr* dtype);
+
+// For an exact bool, an int that fits int64, a float or a real NumPy scalar; otherwise null.
+PyArray_Descr* dtype_of_number(PyObject* object);
+
+Cast as_cast(nb::handle name);
+
+struct ObjectConversion {
+  const NumberFormat& to;
+  Cast cast;
+  // The format was guessed from a first int or float, so decline what would have changed it.
+  bool guessed;
+};
+
+// Returns how many were converted before one was declined.
+size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
+                       const ObjectConversion& conversion);
+
+}  // namespace tensorfill

@@ -1,0 +1,149 @@
+#include "fill.h"
+
+#include <algorithm>
+
+#include "dispatch.h"
+#include "thread_pool.h"
+#include "tile.h"
+
+namespace tensorfill {
+namespace {
+
+// A cell that is written alone takes about as long as this many contiguous bytes.
+constexpr size_t kCellCost = 16;
+constexpr size_t kRunGrain = 4096;
+
+// The region as cells: contiguous pieces that repeat one period of the value and share one mask
+// byte. A dense array is a single cell; a window has one per row.
+class CellGrid {
+ public:
+  CellGrid(const FillOperands& operands, const Walk& walk)
+      : loops_(active_loops()),
+        target_(operands.target + walk.start.target),
+        value_(operands.value + walk.start.value),
+        mask_(operands.mask ? operands.mask + walk.start.mask : nullptr),
+        axes_(walk.axes),
+        rank_(walk.rank),
+        cell_bytes_(operands.item_bytes) {
+    absorb_axis(static_cast<ptrdiff_t>(cell_bytes_));  // A colour or a feature row.
+    period_ = cell_bytes_;
+    absorb_axis(0);
+    if (rank_ == 0) {
+      axes_ = &kSingleCell;
+      rank_ = 1;
+    }
+    for (int axis = 0; axis < rank_; ++axis) cell_count_ *= axes_[axis].size;
+  }
+
+  void write() const {
+    const bool one_value_per_row = axes_[0].strides.value == 0;
+    if (cell_bytes_ <= kMaxCellBytes && (one_value_per_row || period_ == cell_bytes_)) {
+      const size_t spacing = std::min<size_t>(axes_[0].strides.target, kLineBytes);
+      parallel_for({cell_count_, kLineBytes, cell_count_ * std::max(spacing, kCellCost)},
+                   [&](size_t begin, size_t end) { write_small_cells(begin, end); });
+      return;
+    }
+    const size_t bytes = cell_count_ * cell_bytes_;
+    const Axis& outermost = axes_[rank_ - 1];
+    const Stores stores = choose_stores(
+        bytes, target_ + outermost.size / 2 * outermost.strides.target + cell_bytes_ / 2);
+    parallel_for({bytes, kRunGrain, bytes + cell_count_ * kLineBytes},
+                 [&](size_t begin, size_t end) { write_runs(begin, end, stores); });
+  }
+
+ private:
+  static constexpr Axis kSingleCell = {1, {0, 0, 0}};
+
+  void absorb_axis(ptrdiff_t value_stride) {
+    if (rank_ == 0) return;
+    const Steps& strides = axes_[0].strides;
+    if (strides.target != static_cast<ptrdiff_t>(cell_bytes_) || strides.value != value_stride ||
+        strides.mask != 0) {
+      return;
+    }
+    cell_bytes_ *= axes_[0].size;
+    ++axes_;
+    --rank_;
+  }
+
+  // Calls `visit(offsets, count)` for each stretch of cells [first, last) along the inner axis.
+  template <class Visit>
+  void for_each_row(size_t first, size_t last, const Visit& visit) const {
+    ptrdiff_t index[kMaxRank];
+    Steps at = {0, 0, 0};
+    size_t rest = first;
+    for (int axis = 0; axis < rank_; ++axis) {
+      index[axis] = rest ? rest % axes_[axis].size : 0;
+      rest = rest ? rest / axes_[axis].size : 0;
+      at.add(axes_[axis].strides, index[axis]);
+    }
+    for (size_t left = last - first;;) {
+      const size_t count = std::min<size_t>(left, axes_[0].size - index[0]);
+      visit(at, count);
+      if ((left -= count) == 0) return;
+      int axis = 0;
+      do {
+        at.add(axes_[axis].strides, -index[axis]);
+        index[axis++] = 0;
+      } while (index[axis] + 1 == axes_[axis].size);
+      ++index[axis];
+      at.add(axes_[axis].strides, 1);
+    }
+  }
+
+  void write_small_cells(size_t first, size_t last) const {
+    const Steps& strides = axes_[0].strides;
+    const bool repeats = period_ < cell_bytes_;
+    Tile tile(value_, repeats ? period_ : 1);
+    ptrdiff_t tiled = 0;
+    for_each_row(first, last, [&](const Steps& at, size_t count) {
+      if (repeats && at.value != tiled) tile.assign(value_ + (tiled = at.value), period_);
+      loops_.write_cells({target_ + at.target, repeats ? tile.pattern().bytes : value_ + at.value,
+                          mask_ ? mask_ + at.mask : nullptr, strides.target, strides.value,
+                          strides.mask, count, cell_bytes_});
+    });
+  }
+
+  // Bytes [begin, end) of the cells laid end to end, so that threads can share one cell.
+  void write_runs(size_t begin, size_t end, Stores stores) const {
+    const bool repeats = period_ < cell_bytes_;
+    Tile tile(value_, repeats ? period_ : 1);
+    ptrdiff_t tiled = 0;
+    size_t from = begin % cell_bytes_, left = end - begin;
+    for_each_row(begin / cell_bytes_, (end - 1) / cell_bytes_ + 1, [&](Steps at, size_t count) {
+      for (; count; --count, at.add(axes_[0].strides, 1), from = 0) {
+        const size_t bytes = std::min(left, cell_bytes_ - from);
+        left -= bytes;
+        if (mask_ && !mask_[at.mask]) continue;
+        if (repeats) {
+          if (at.value != tiled) tile.assign(value_ + (tiled = at.value), period_);
+          tile.write(loops_, target_ + at.target, from, from + bytes, stores);
+        } else {
+          loops_.copy(target_ + at.target + from, value_ + at.value + from, bytes, stores);
+        }
+      }
+    });
+    if (stores == Stores::kStreaming) loops_.fence();
+  }
+
+  const Loops& loops_;
+  uint8_t* const target_;
+  const uint8_t* const value_;
+  const uint8_t* const mask_;
+  const Axis* axes_;
+  int rank_;
+  size_t cell_bytes_, period_ = 0, cell_count_ = 1;
+};
+
+}  // namespace
+
+void fill_strided(const FillOperands& operands, Walk& walk) {
+  if (operands.item_bytes == 0) return;
+  for (int axis = 0; axis < walk.rank; ++axis) {
+    if (walk.axes[axis].size == 0) return;
+  }
+  walk.simplify();
+  CellGrid(operands, walk).write();
+}
+
+}  // namespace tensorfill

@@ -1,0 +1,19 @@
+// The fill kernel: a broadcast value written over a strided region, where a mask selects.
+// From here down there are item sizes, not dtypes.
+#pragma once
+
+#include "walk.h"
+
+namespace tensorfill {
+
+struct FillOperands {
+  uint8_t* target;
+  const uint8_t* value;  // Must not overlap the target...
+  const uint8_t* mask;   // ...and nor must this. Null selects everything.
+  size_t item_bytes;
+};
+
+// Simplifies `walk` in place.
+void fill_strided(const FillOperands& operands, Walk& walk);
+
+}  // namespace tensorfill

@@ -1,0 +1,15 @@
+// Compiled once per instruction set, with TENSORFILL_ISA set to its name.
+#include "cells.h"
+#include "conversions.h"
+#include "runs.h"
+
+#define TENSORFILL_DEFINE_LOOPS(isa)                                                           \
+  extern const Loops isa##_loops = {#isa, fill, copy, pad_rows, write_cells, convert_ordinary, \
+                                    fence}
+#define TENSORFILL_EXPAND_AND_DEFINE_LOOPS(isa) TENSORFILL_DEFINE_LOOPS(isa)
+
+namespace tensorfill {
+
+TENSORFILL_EXPAND_AND_DEFINE_LOOPS(TENSORFILL_ISA);
+
+}  // namespace tensorfill

@@ -1,0 +1,122 @@
+// The few operations that differ between instruction sets. See loops.h on linkage.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "../loops.h"
+
+#if defined(TENSORFILL_ISA_avx2) || defined(TENSORFILL_ISA_sse2)
+#include <immintrin.h>
+#elif defined(TENSORFILL_ISA_neon)
+#include <arm_neon.h>
+#endif
+
+#define TENSORFILL_INLINE inline __attribute__((always_inline))
+
+namespace tensorfill {
+namespace {
+
+#ifdef TENSORFILL_ISA_avx2
+constexpr size_t kVectorBytes = 32;
+#else
+constexpr size_t kVectorBytes = 16;
+#endif
+constexpr size_t kVectorsPerLine = kLineBytes / kVectorBytes;
+
+using Vector = long long __attribute__((vector_size(kVectorBytes)));
+
+template <class T>
+TENSORFILL_INLINE T load(const uint8_t* source) {
+  T value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class T>
+TENSORFILL_INLINE void store(uint8_t* target, T value) {
+  __builtin_memcpy(target, &value, sizeof value);
+}
+
+// Any power of two of bytes, held in registers. Compilers split a plain 32-byte memcpy in two.
+template <size_t kBytes, bool kIsVectors = (kBytes >= kVectorBytes)>
+struct Piece {
+  explicit TENSORFILL_INLINE Piece(const uint8_t* source) {
+    __builtin_memcpy(bytes, source, kBytes);
+  }
+  TENSORFILL_INLINE void write(uint8_t* target) const { __builtin_memcpy(target, bytes, kBytes); }
+  uint8_t bytes[kBytes];
+};
+
+template <size_t kBytes>
+struct Piece<kBytes, true> {
+  static constexpr size_t kCount = kBytes / kVectorBytes;
+  explicit TENSORFILL_INLINE Piece(const uint8_t* source) {
+    for (size_t i = 0; i < kCount; ++i) vectors[i] = load<Vector>(source + i * kVectorBytes);
+  }
+  TENSORFILL_INLINE void write(uint8_t* target) const {
+    for (size_t i = 0; i < kCount; ++i) store(target + i * kVectorBytes, vectors[i]);
+  }
+  Vector vectors[kCount];
+};
+
+using Line = Piece<kLineBytes>;
+
+// `target` is aligned to a line.
+TENSORFILL_INLINE void stream(uint8_t* target, const Line& line) {
+#if defined(TENSORFILL_ISA_avx2)
+  for (size_t i = 0; i < kVectorsPerLine; ++i) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(target) + i, line.vectors[i]);
+  }
+#elif defined(TENSORFILL_ISA_sse2)
+  for (size_t i = 0; i < kVectorsPerLine; ++i) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(target) + i, line.vectors[i]);
+  }
+#elif defined(TENSORFILL_ISA_neon)
+  asm volatile("stnp %q1, %q2, [%0]\n\tstnp %q3, %q4, [%0, 32]"
+               :
+               : "r"(target), "w"(line.vectors[0]), "w"(line.vectors[1]), "w"(line.vectors[2]),
+                 "w"(line.vectors[3])
+               : "memory");
+#else
+  line.write(target);
+#endif
+}
+
+void fence() {
+#if defined(TENSORFILL_ISA_avx2) || defined(TENSORFILL_ISA_sse2)
+  _mm_sfence();
+#elif defined(TENSORFILL_ISA_neon)
+  asm volatile("dmb ishst" ::: "memory");
+#endif
+}
+
+// Bit i tells whether byte i of the 64 is non-zero.
+TENSORFILL_INLINE uint64_t nonzero_bits(const uint8_t* bytes) {
+  [[maybe_unused]] const Line line(bytes);
+  uint64_t zero = 0;
+#if defined(TENSORFILL_ISA_avx2)
+  for (size_t i = 0; i < kVectorsPerLine; ++i) {
+    const uint32_t bits = _mm256_movemask_epi8(_mm256_cmpeq_epi8(line.vectors[i], __m256i{}));
+    zero |= uint64_t{bits} << (32 * i);
+  }
+#elif defined(TENSORFILL_ISA_sse2)
+  for (size_t i = 0; i < kVectorsPerLine; ++i) {
+    const uint32_t bits = _mm_movemask_epi8(_mm_cmpeq_epi8(line.vectors[i], __m128i{}));
+    zero |= uint64_t{bits} << (16 * i);
+  }
+#elif defined(TENSORFILL_ISA_neon)
+  // NEON has no movemask: give each lane its bit's weight and add neighbours three times.
+  const uint8x16_t weights = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+  uint8x16_t lanes[4];
+  for (size_t i = 0; i < 4; ++i) lanes[i] = vandq_u8(vceqzq_u8(vld1q_u8(bytes + 16 * i)), weights);
+  const uint8x16_t sums = vpaddq_u8(vpaddq_u8(lanes[0], lanes[1]), vpaddq_u8(lanes[2], lanes[3]));
+  zero = vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
+#else
+  for (size_t i = 0; i < 64; ++i) zero |= uint64_t{bytes[i] == 0} << i;
+#endif
+  return ~zero;
+}
+
+}  // namespace
+}  // namespace tensorfill

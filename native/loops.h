@@ -1,0 +1,70 @@
+// The inner loops, as a table per instruction set. The sources in isa/ are compiled once for
+// each set, with internal linkage throughout: a shared inline function would let the linker put
+// AVX2 code on the baseline path. For the same reason this header holds plain data only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "number_format.h"
+
+namespace tensorfill {
+
+inline constexpr size_t kLineBytes = 64;
+inline constexpr size_t kShortRunBytes = 128;
+inline constexpr size_t kMaxCellBytes = 64;
+inline constexpr size_t kConvertBlock = 128;
+
+// `period` bytes repeated for `span + kShortRunBytes` bytes, so that any phase is a plain load.
+// `span` is a multiple of `period` and at least kLineBytes.
+struct Pattern {
+  const uint8_t* bytes;
+  size_t period;
+  size_t span;
+};
+
+// Streaming stores bypass the cache. They are weakly ordered: fence before reporting them done.
+enum class Stores { kCached, kStreaming };
+
+// A row of equally spaced pieces of at most kMaxCellBytes. Strides are in bytes.
+struct Cells {
+  uint8_t* target;
+  const uint8_t* source;
+  const uint8_t* mask;  // Null selects every cell; otherwise any non-zero byte selects.
+  ptrdiff_t target_stride, source_stride, mask_stride;
+  size_t count;
+  size_t bytes;
+};
+
+// Rows to copy, with the pattern between each and the next.
+struct PaddedRows {
+  uint8_t* target;
+  const uint8_t* source;
+  ptrdiff_t source_stride;
+  size_t count;
+  size_t row_bytes, gap_bytes;
+  size_t phase;  // Of the pattern at `target`.
+};
+
+// At most kConvertBlock contiguous numbers.
+struct NumberBlock {
+  uint8_t* target;
+  const uint8_t* source;
+  size_t count;
+  const NumberFormat& from;
+  const NumberFormat& to;
+  Cast cast;
+};
+
+struct Loops {
+  const char* name;
+  void (*fill)(uint8_t* target, size_t bytes, const Pattern&, size_t phase, Stores);
+  void (*copy)(uint8_t* target, const uint8_t* source, size_t bytes, Stores);
+  void (*pad_rows)(const PaddedRows&, const Pattern&, Stores);
+  void (*write_cells)(const Cells&);
+  // False, with the target unspecified, unless every number is an ordinary one in range.
+  bool (*convert_ordinary)(const NumberBlock&);
+  void (*fence)();
+};
+
+}  // namespace tensorfill

@@ -1,0 +1,29 @@
+// The cast table for binary numbers of up to 64 bits, in integer arithmetic so that the CPU's
+// flush-to-zero state has no say. It only ever declines: _core/rounding.py is the rule, words
+// the errors, and is held equal to this by a property test.
+#pragma once
+
+#include "number_format.h"
+
+namespace tensorfill {
+
+inline constexpr NumberFormat kInt64Format = {
+    NumberFormat::Kind::kInteger, 8, 8, uint64_t{1} << 63, ~uint64_t{0} >> 1, 0, 0, 0, 0};
+inline constexpr NumberFormat kFloat64Format = {
+    NumberFormat::Kind::kFloat, 8,  8,     uint64_t{1} << 63,
+    0x7FEFFFFFFFFFFFFF,         52, -1022, 0x7FF8000000000000,
+    0x7FF0000000000000};
+
+struct Conversion {
+  const NumberFormat& from;  // Not complex.
+  const NumberFormat& to;
+  Cast cast;
+};
+
+bool convert_number(uint8_t* target, const uint8_t* source, const Conversion& conversion);
+
+// Into a contiguous target. Returns how many were converted before one was declined.
+size_t convert_numbers(uint8_t* target, const uint8_t* source, ptrdiff_t source_stride,
+                       size_t count, const Conversion& conversion);
+
+}  // namespace tensorfill

@@ -1,0 +1,248 @@
+#include "pad.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "dispatch.h"
+#include "thread_pool.h"
+#include "tile.h"
+
+namespace tensorfill {
+namespace {
+
+// Placing an item takes about as long as writing this many bytes.
+constexpr size_t kItemCost = 512;
+
+// An item as rows that are each contiguous in the result. Offsets count from the result's start.
+class Rows {
+ public:
+  Rows(const Canvas& canvas, const ptrdiff_t* slot_strides, const Items& items, size_t item,
+       size_t slot_offset)
+      : source(items.place(item, spans_)), slot_strides_(slot_strides), start_(slot_offset) {
+    outer_rank_ = canvas.rank - 1;
+    elements = spans_[outer_rank_].count;
+    element_stride = source.strides ? source.strides[outer_rank_] : 0;
+    while (source.strides && outer_rank_ > 0 && joins_row(outer_rank_ - 1, canvas.item_bytes)) {
+      elements *= spans_[--outer_rank_].count;
+    }
+    count = elements ? 1 : 0;
+    for (int axis = 0; axis < outer_rank_; ++axis) count *= spans_[axis].count;
+    if (count == 0) return;
+    for (int axis = 0; axis < canvas.rank; ++axis) {
+      start_ += spans_[axis].before * slot_strides[axis];
+      if (source.strides) source.data += spans_[axis].skip * source.strides[axis];
+    }
+  }
+
+  void seek(size_t row) {
+    offset = start_;
+    source_offset = 0;
+    for (int axis = outer_rank_ - 1; axis >= 0; --axis) {
+      index_[axis] = 0;
+      if (row == 0) continue;
+      move(axis, row % spans_[axis].count);
+      row /= spans_[axis].count;
+    }
+  }
+
+  // At most rows_left_in_plane(), and not past the last row.
+  void advance(size_t rows) {
+    int axis = outer_rank_ - 1;
+    move(axis, rows);
+    for (; index_[axis] == spans_[axis].count; --axis) {
+      move(axis, -index_[axis]);
+      move(axis - 1, 1);
+    }
+  }
+
+  // The rows from this one on that are evenly spaced.
+  size_t rows_left_in_plane() const {
+    return outer_rank_ ? spans_[outer_rank_ - 1].count - index_[outer_rank_ - 1] : 1;
+  }
+  size_t pitch() const { return slot_strides_[outer_rank_ - 1]; }
+  ptrdiff_t source_pitch() const { return source.strides[outer_rank_ - 1]; }
+
+  void index_in_item(size_t element, ptrdiff_t* index) const {
+    for (int axis = 0; axis < outer_rank_; ++axis) index[axis] = spans_[axis].skip + index_[axis];
+    index[outer_rank_] = spans_[outer_rank_].skip + element;
+  }
+
+ private:
+  bool joins_row(int axis, size_t item_bytes) const {
+    return static_cast<ptrdiff_t>(elements * item_bytes) == slot_strides_[axis] &&
+           (spans_[axis].count == 1 ||
+            source.strides[axis] == static_cast<ptrdiff_t>(elements) * element_stride);
+  }
+
+  void move(int axis, ptrdiff_t steps) {
+    index_[axis] += steps;
+    offset += steps * slot_strides_[axis];
+    if (source.strides) source_offset += steps * source.strides[axis];
+  }
+
+  Span spans_[kMaxRank];
+
+ public:
+  Source source;
+  size_t count, elements;
+  ptrdiff_t element_stride;
+  size_t offset = 0;  // These two are of the current row.
+  ptrdiff_t source_offset = 0;
+
+ private:
+  const ptrdiff_t* slot_strides_;
+  size_t start_;
+  int outer_rank_;
+  ptrdiff_t index_[kMaxRank];
+};
+
+// Writes bytes [begin, end) of the result. Both are multiples of the item size.
+class RangeWriter {
+ public:
+  RangeWriter(const Canvas& canvas, const Items& items, Stores stores, size_t begin, size_t end)
+      : canvas_(canvas),
+        items_(items),
+        loops_(active_loops()),
+        stores_(stores),
+        written_(begin),
+        end_(end),
+        tile_(canvas.value, canvas.value_bytes) {}
+
+  bool write(const ptrdiff_t* slot_strides, size_t slot_bytes) {
+    bool accepted = true;
+    for (size_t item = written_ / slot_bytes; accepted && item * slot_bytes < end_; ++item) {
+      Rows rows(canvas_, slot_strides, items_, item, item * slot_bytes);
+      accepted = write_item(item, rows);
+    }
+    if (accepted) pad_until(end_);
+    if (stores_ == Stores::kStreaming) loops_.fence();
+    return accepted;
+  }
+
+ private:
+  void pad_until(size_t offset) {
+    if (offset <= written_) return;
+    tile_.write(loops_, canvas_.data, written_, offset, stores_);
+    written_ = offset;
+  }
+
+  size_t first_unwritten_row(Rows& rows, size_t row_bytes) const {
+    size_t low = 0;
+    for (size_t high = rows.count; low < high;) {
+      const size_t middle = low == 0 ? 0 : low + (high - low) / 2;  // Mostly it is row 0.
+      rows.seek(middle);
+      if (rows.offset + row_bytes > written_) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    if (low > 0 && low < rows.count) rows.seek(low);
+    return low;
+  }
+
+  bool write_item(size_t item, Rows& rows) {
+    const size_t item_bytes = canvas_.item_bytes, row_bytes = rows.elements * item_bytes;
+    const bool copies = rows.source.strides && !rows.source.format &&
+                        rows.element_stride == static_cast<ptrdiff_t>(item_bytes);
+    size_t left = rows.count - first_unwritten_row(rows, row_bytes);
+    while (left && rows.offset < end_) {
+      pad_until(rows.offset);
+      size_t done = 1;
+      const size_t skipped = written_ - rows.offset;
+      const size_t bytes = std::min(row_bytes - skipped, end_ - written_);
+      if (!copies) {
+        const bool whole = bytes == row_bytes;
+        if (!write_elements(item, rows, whole ? 0 : skipped / item_bytes,
+                            whole ? rows.elements : bytes / item_bytes)) {
+          return false;
+        }
+        written_ += bytes;
+      } else if (bytes == row_bytes && rows.rows_left_in_plane() > 1 && tile_.is_repeated()) {
+        done = copy_plane(rows, row_bytes);
+      } else {
+        loops_.copy(canvas_.data + written_, rows.source.data + rows.source_offset + skipped, bytes,
+                    stores_);
+        written_ += bytes;
+      }
+      if (left -= done) rows.advance(done);
+    }
+    return true;
+  }
+
+  size_t copy_plane(const Rows& rows, size_t row_bytes) {
+    const size_t pitch = rows.pitch();
+    const size_t count =
+        std::min(rows.rows_left_in_plane(), (end_ - written_ - row_bytes) / pitch + 1);
+    loops_.pad_rows(
+        {canvas_.data + written_, rows.source.data + rows.source_offset, rows.source_pitch(), count,
+         row_bytes, pitch - row_bytes, tile_.phase_at(written_)},
+        tile_.pattern(), stores_);
+    written_ += (count - 1) * pitch + row_bytes;
+    return count;
+  }
+
+  bool write_elements(size_t item, const Rows& rows, size_t first, size_t count) const {
+    uint8_t* target = canvas_.data + written_;
+    if (!rows.source.strides) {
+      ptrdiff_t index[kMaxRank];
+      rows.index_in_item(first, index);
+      return items_.read_row(item, index, count, target);
+    }
+    const ptrdiff_t stride = rows.element_stride;
+    const uint8_t* source =
+        rows.source.data + rows.source_offset + static_cast<ptrdiff_t>(first) * stride;
+    const size_t item_bytes = canvas_.item_bytes;
+    if (rows.source.format) {
+      const Conversion conversion = {*rows.source.format, *canvas_.format, canvas_.cast};
+      return convert_numbers(target, source, stride, count, conversion) == count;
+    }
+    if (stride == 0) {
+      Tile(source, item_bytes).write(loops_, target, 0, count * item_bytes, stores_);
+    } else if (item_bytes <= kMaxCellBytes) {
+      loops_.write_cells({target, source, nullptr, static_cast<ptrdiff_t>(item_bytes), stride, 0,
+                          count, item_bytes});
+    } else {
+      for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(count); ++i) {
+        loops_.copy(target + i * item_bytes, source + i * stride, item_bytes, stores_);
+      }
+    }
+    return true;
+  }
+
+  const Canvas& canvas_;
+  const Items& items_;
+  const Loops& loops_;
+  const Stores stores_;
+  size_t written_;
+  const size_t end_;
+  const Tile tile_;
+};
+
+}  // namespace
+
+bool pad_items(const Canvas& canvas, const Items& items) {
+  ptrdiff_t slot_strides[kMaxRank];
+  size_t slot_bytes = canvas.item_bytes;
+  for (int axis = canvas.rank - 1; axis >= 0; --axis) {
+    slot_strides[axis] = slot_bytes;
+    slot_bytes *= canvas.shape[axis];
+  }
+  const size_t bytes = slot_bytes * canvas.slots;
+  if (bytes == 0) return true;
+
+  const Stores stores = choose_stores(bytes, canvas.data + bytes / 2);
+  std::atomic<bool> accepted{true};
+  parallel_for(
+      {bytes, kLineBytes * canvas.item_bytes,
+       bytes * items.cost_factor() + canvas.slots * kItemCost},
+      [&](size_t begin, size_t end) {
+        if (accepted.load(std::memory_order_relaxed) &&
+            !RangeWriter(canvas, items, stores, begin, end).write(slot_strides, slot_bytes)) {
+          accepted.store(false, std::memory_order_relaxed);
+        }
+      });
+  return accepted;
+}
+
+}  // namespace tensorfill

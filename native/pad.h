@@ -1,0 +1,53 @@
+// The padding kernel. The result is a dense array of equal slots, one per item, and is written
+// front to back: pattern, row, pattern, row. Each byte is written once, and threads share the
+// result by byte ranges, so one huge item divides as well as many small ones.
+#pragma once
+
+#include "numbers.h"
+#include "walk.h"
+
+namespace tensorfill {
+
+struct Canvas {
+  uint8_t* data;
+  size_t item_bytes;
+  size_t slots;
+  int rank;  // Of a slot; at least 1.
+  const ptrdiff_t* shape;
+  const uint8_t* value;  // Repeats from the first byte of `data`.
+  size_t value_bytes;
+  const NumberFormat* format;  // Null unless the elements are numbers.
+  Cast cast;
+};
+
+// Along one axis, `count` elements of an item, from its `skip`th, land after `before` of padding.
+struct Span {
+  ptrdiff_t skip, count, before;
+};
+
+// An item's elements lie in strided memory, or, with null `strides`, behind Items::read_row.
+struct Source {
+  const uint8_t* data;
+  const ptrdiff_t* strides;
+  const NumberFormat* format;  // Null when the bytes need no conversion.
+};
+
+// Called from several threads at once.
+class Items {
+ public:
+  virtual ~Items() = default;
+  // Sets one span for each axis of the slot.
+  virtual Source place(size_t item, Span* spans) const = 0;
+  // Writes `count` elements that start at `index` and run along the last axis.
+  virtual bool read_row(size_t /*item*/, const ptrdiff_t* /*index*/, size_t /*count*/,
+                        uint8_t* /*target*/) const {
+    return false;
+  }
+  // How much longer an element takes than a copied one.
+  virtual size_t cost_factor() const { return 1; }
+};
+
+// False, with the result unspecified, if a conversion or read_row declined an element.
+bool pad_items(const Canvas& canvas, const Items& items);
+
+}  // namespace tensorfill

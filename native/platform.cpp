@@ -1,0 +1,157 @@
+#include "platform.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#ifndef _WIN32
+#include <pthread.h>
+#include <signal.h>
+#endif
+
+#if defined(__linux__) && !defined(TENSORFILL_PORTABLE)
+#define TENSORFILL_LINUX
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace tensorfill::platform {
+namespace {
+
+constexpr size_t kAssumedCacheBytes = size_t{32} << 20;
+
+int installed_cpus() { return std::max(1, static_cast<int>(std::thread::hardware_concurrency())); }
+
+}  // namespace
+
+#ifdef TENSORFILL_LINUX
+namespace {
+
+struct Line {
+  char text[64] = {};
+};
+
+Line first_line(const char* path) {
+  Line line;
+  if (FILE* file = std::fopen(path, "re")) {
+    if (!std::fgets(line.text, sizeof line.text, file)) line.text[0] = '\0';
+    std::fclose(file);
+  }
+  return line;
+}
+
+// sysconf would report a whole AMD socket's L3, of which a core can use one slice.
+size_t read_last_level_cache_bytes() {
+  size_t largest = 0;
+  for (int index = 0; index < 8; ++index) {
+    char path[64];
+    std::snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
+    largest = std::max<size_t>(largest, std::strtoull(first_line(path).text, nullptr, 10) << 10);
+  }
+  return largest ? largest : kAssumedCacheBytes;
+}
+
+bool has_huge_pages() {
+  const Line mode = first_line("/sys/kernel/mm/transparent_hugepage/enabled");
+  return std::strstr(mode.text, "[always]") || std::strstr(mode.text, "[madvise]");
+}
+
+// Read at load: a lazy static's guard could be held by another thread across a fork.
+const size_t kLastLevelCacheBytes = read_last_level_cache_bytes();
+const bool kHasHugePages = has_huge_pages();
+const uintptr_t kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+
+uintptr_t round_up(uintptr_t address, uintptr_t unit) { return (address + unit - 1) & ~(unit - 1); }
+
+}  // namespace
+
+int usable_cpus() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : installed_cpus();
+}
+
+size_t last_level_cache_bytes() { return kLastLevelCacheBytes; }
+
+void* map_pages(size_t bytes) {
+  void* mapping = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const auto address = reinterpret_cast<uintptr_t>(mapping);
+  const size_t lead = round_up(address, kHugePageBytes) - address;
+  char* pages = static_cast<char*>(mapping) + lead;
+  if (lead) munmap(mapping, lead);
+  munmap(pages + bytes, kHugePageBytes - lead);
+  madvise(pages, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
+
+void park_pages(void* pages, size_t bytes) {
+  // A child that shared the pages would split them on the parent's next write.
+  madvise(pages, bytes, MADV_DONTFORK);
+  // Letting the kernel reclaim them is free only on huge pages, and its TLB flush costs as much
+  // as refilling a block that is still in cache.
+  if (kHasHugePages && bytes >= kLastLevelCacheBytes) madvise(pages, bytes, MADV_FREE);
+}
+
+void unpark_pages(void* pages, size_t bytes) { madvise(pages, bytes, MADV_DOFORK); }
+
+bool parked_pages_survive_fork() { return false; }
+
+void prefer_huge_pages(void* memory, size_t bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(memory);
+  const size_t lead = round_up(address, kPageBytes) - address;
+  if (bytes > lead) madvise(static_cast<char*>(memory) + lead, bytes - lead, MADV_HUGEPAGE);
+}
+
+bool is_resident(const void* address) {
+  unsigned char resident = 1;
+  const uintptr_t page = reinterpret_cast<uintptr_t>(address) & ~(kPageBytes - 1);
+  mincore(reinterpret_cast<void*>(page), 1, &resident);
+  return resident & 1;
+}
+
+#else
+
+int usable_cpus() { return installed_cpus(); }
+size_t last_level_cache_bytes() { return kAssumedCacheBytes; }
+void* map_pages(size_t bytes) { return std::calloc(bytes, 1); }
+void unmap_pages(void* pages, size_t) { std::free(pages); }
+void park_pages(void*, size_t) {}
+void unpark_pages(void*, size_t) {}
+bool parked_pages_survive_fork() { return true; }
+void prefer_huge_pages(void*, size_t) {}
+bool is_resident(const void*) { return true; }
+
+#endif
+
+#ifdef _WIN32
+
+void on_fork(void (*)(), void (*)(), void (*)()) {}
+void become_worker_thread() {}
+
+#else
+
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
+void become_worker_thread() {
+  sigset_t signals;
+  sigfillset(&signals);
+  // A blocked fault signal would kill the process without running its crash handler.
+  for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&signals, fault);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+#ifdef TENSORFILL_LINUX
+  pthread_setname_np(pthread_self(), "tensorfill");
+#endif
+}
+
+#endif
+
+}  // namespace tensorfill::platform

@@ -1,0 +1,39 @@
+// A small fork-safe pool; OpenMP hangs after fork. Workers start on first use, spin briefly
+// after a job and then sleep. The caller always works too and never waits for a worker to wake,
+// and a caller that finds the pool taken does its job alone.
+#pragma once
+
+#include <cstddef>
+
+namespace tensorfill {
+
+inline constexpr int kMaxThreads = 256;
+// About a microsecond of stores, which is what handing work to a spinning thread costs.
+inline constexpr size_t kMinBytesPerThread = size_t{64} << 10;
+
+// With `follow_affinity` the count is also held to the CPUs that the process may run on.
+void set_thread_limit(int limit, bool follow_affinity);
+int thread_count();
+
+struct Job {
+  size_t size;   // The task is called on ranges that tile [0, size)...
+  size_t grain;  // ...and begin on multiples of this.
+  size_t cost;   // The whole job, in the bytes that a plain fill would write in the same time.
+};
+
+using RangeTask = void (*)(const void* context, size_t begin, size_t end);
+void run_on_pool(const Job& job, RangeTask task, const void* context);
+
+// `task(begin, end)` must not throw.
+template <class Task>
+void parallel_for(const Job& job, const Task& task) {
+  if (job.cost < 2 * kMinBytesPerThread) return task(size_t{0}, job.size);
+  run_on_pool(
+      job,
+      [](const void* context, size_t begin, size_t end) {
+        (*static_cast<const Task*>(context))(begin, end);
+      },
+      &task);
+}
+
+}  // namespace tensorfill

@@ -1,0 +1,78 @@
+// A value laid out for the fill loop, in constant memory.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "loops.h"
+
+namespace tensorfill {
+
+class Tile {
+ public:
+  Tile(const uint8_t* value, size_t period) { assign(value, period); }
+  Tile(const Tile&) = delete;
+  Tile& operator=(const Tile&) = delete;
+
+  // A value too long for the buffer is used where it lies, and must outlive the tile.
+  void assign(const uint8_t* value, size_t period) {
+    pattern_ = {buffer_, period, kLineBytes};
+    switch (period) {
+      case 1:
+        return splat<uint8_t>(value);
+      case 2:
+        return splat<uint16_t>(value);
+      case 4:
+        return splat<uint32_t>(value);
+      case 8:
+        return splat<uint64_t>(value);
+    }
+    if (period > kMaxPeriod) {
+      pattern_.bytes = value;
+      return;
+    }
+    pattern_.span = (kLineBytes + period - 1) / period * period;
+    const size_t length = pattern_.span + kShortRunBytes;
+    std::memcpy(buffer_, value, period);
+    for (size_t done = period; done < length; done *= 2) {
+      std::memcpy(buffer_ + done, buffer_, std::min(done, length - done));
+    }
+  }
+
+  // Whether pattern() may be given to the loops.
+  bool is_repeated() const { return pattern_.bytes == buffer_; }
+  const Pattern& pattern() const { return pattern_; }
+
+  size_t phase_at(size_t offset) const {
+    const size_t period = pattern_.period;
+    return period & (period - 1) ? offset % period : offset & (period - 1);
+  }
+
+  // Writes bytes [begin, end) of a run that starts at `run` with the value's first byte.
+  void write(const Loops& loops, uint8_t* run, size_t begin, size_t end, Stores stores) const {
+    size_t phase = phase_at(begin);
+    if (is_repeated()) return loops.fill(run + begin, end - begin, pattern_, phase, stores);
+    for (; begin < end; phase = 0) {
+      const size_t bytes = std::min(end - begin, pattern_.period - phase);
+      loops.copy(run + begin, pattern_.bytes + phase, bytes, stores);
+      begin += bytes;
+    }
+  }
+
+ private:
+  static constexpr size_t kMaxPeriod = 4096;
+
+  template <class Bits>
+  void splat(const uint8_t* value) {
+    Bits bits;
+    std::memcpy(&bits, value, sizeof bits);
+    for (size_t offset = 0; offset < kLineBytes + kShortRunBytes; offset += sizeof bits) {
+      std::memcpy(buffer_ + offset, &bits, sizeof bits);
+    }
+  }
+
+  Pattern pattern_;
+  alignas(kLineBytes) uint8_t buffer_[kMaxPeriod + kShortRunBytes];
+};
+
+}  // namespace tensorfill
