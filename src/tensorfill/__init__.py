@@ -1,0 +1,58 @@
+"""Exact constant fills and padding for tensors, at memory speed.
+
+The stored value is right, or the call raises:
+
+>>> tensorfill.pad_batch([[1, 2, 3], [4]], -100).values
+array([[   1,    2,    3],
+       [   4, -100, -100]])
+"""
+
+from tensorfill import paddle
+from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
+from tensorfill._core.errors import (
+    DeviceError,
+    FillValueError,
+    ShapeError,
+    TargetError,
+    TensorfillError,
+    UnsupportedError,
+)
+from tensorfill._core.symbols import HIGHEST, LOWEST, Quantized
+from tensorfill._ops.batch import Batch, sequence_mask
+from tensorfill._ops.collator import Collator
+from tensorfill._ops.fill import FillPlan, fill, prepare_fill
+from tensorfill._ops.full import full, full_like, scalar
+from tensorfill._ops.pad import pad
+from tensorfill._ops.pad_batch import pad_batch
+from tensorfill._ops.ragged import Ragged
+from tensorfill._registry import devices, kernels
+
+__all__ = [
+    "HIGHEST",
+    "LOWEST",
+    "Batch",
+    "Collator",
+    "DeviceError",
+    "FillPlan",
+    "FillValueError",
+    "Quantized",
+    "Ragged",
+    "ShapeError",
+    "TargetError",
+    "TensorfillError",
+    "UnsupportedError",
+    "devices",
+    "fill",
+    "full",
+    "full_like",
+    "get_num_threads",
+    "kernels",
+    "pad",
+    "pad_batch",
+    "paddle",
+    "prepare_fill",
+    "release_memory",
+    "scalar",
+    "sequence_mask",
+    "set_num_threads",
+]

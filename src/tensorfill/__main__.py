@@ -1,0 +1,3 @@
+from tensorfill._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,87 @@
+"""The settings of the thread pool and the block cache. Importing this applies the defaults."""
+
+import contextlib
+
+from tensorfill import _native
+from tensorfill._backends.cpu import limits
+from tensorfill._core.batch_layout import as_size
+from tensorfill._registry import Device
+
+_threads_were_chosen = False
+
+
+def set_num_threads(n: int) -> None:
+    """Use at most `n` threads in a call, the caller's included. The pool has room for 256.
+
+    >>> before = tensorfill.get_num_threads()
+    >>> tensorfill.set_num_threads(1)
+    >>> tensorfill.get_num_threads()
+    1
+    >>> tensorfill.set_num_threads(before)
+    """
+    global _threads_were_chosen  # noqa: PLW0603
+    count = as_size(n, "the thread count", 1)
+    _native.set_thread_limit(min(count, _native.MAX_THREADS), False)
+    _threads_were_chosen = True
+
+
+def get_num_threads() -> int:
+    """The most threads that a call uses.
+
+    By default this is the least of the CPU affinity, the cgroup quota and OMP_NUM_THREADS.
+
+    >>> tensorfill.get_num_threads() >= 1
+    True
+    """
+    return _native.thread_count()
+
+
+def default_to_one_thread() -> None:
+    """For a process that is itself one of several workers."""
+    if not _threads_were_chosen:
+        _native.set_thread_limit(1, True)
+
+
+def release_memory() -> None:
+    """Return to the system the freed blocks that are kept for the next large result.
+
+    >>> large = tensorfill.full(10_000_000, 1.0)
+    >>> del large
+    >>> tensorfill.release_memory()
+    """
+    _native.release_cache()
+
+
+def list_devices() -> list[Device]:
+    return [Device("cpu", "cpu", f"{_native.instruction_set()}, {get_num_threads()} threads")]
+
+
+def _register_with_threadpoolctl() -> None:
+    import threadpoolctl
+
+    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
+        user_api = internal_api = "tensorfill"
+        filename_prefixes = ("tensorfill_core.",)
+
+        def get_num_threads(self) -> int:
+            return get_num_threads()
+
+        def set_num_threads(self, num_threads: int) -> None:
+            _native.set_thread_limit(
+                min(num_threads, _native.MAX_THREADS), not _threads_were_chosen
+            )
+
+        def get_version(self) -> None:
+            return None
+
+    threadpoolctl.register(Controller)
+
+
+_native.set_thread_limit(
+    min(limits.default_thread_limit() or _native.MAX_THREADS, _native.MAX_THREADS), True
+)
+_native.set_cache_limit(limits.default_cache_limit())
+# It cannot wait for the caller's own import: threadpoolctl has no plug-in discovery.
+# Releases before 3.2 have no register().
+with contextlib.suppress(ImportError, AttributeError):
+    _register_with_threadpoolctl()

@@ -1,0 +1,207 @@
+"""Torch tensors. Plain CPU memory goes to the CPU kernels, and the rest to torch's operations."""
+
+import math
+from typing import Any
+
+import torch
+
+from tensorfill import _native
+from tensorfill._backends.torch import tensors
+from tensorfill._backends.torch.tensors import Tensor
+from tensorfill._core.errors import DeviceError, TargetError, UnsupportedError, quote
+from tensorfill._core.regions import Region
+from tensorfill._core.shapes import check_broadcast, inverse_permutation
+from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._interop.base import Adapter, Destination
+from tensorfill._registry import find_kernel
+
+_CPU = torch.device("cpu")
+# From here on malloc maps fresh pages for every tensor, and recycled ones are several times
+# faster. The price is that torch cannot grow memory which it did not allocate.
+_MIN_RECYCLED_BYTES = 32 << 20
+
+
+def _empty(shape: Shape, dtype: DType, device: Any, **options: Any) -> Tensor:
+    try:
+        return torch.empty(shape, dtype=tensors.torch_dtype(dtype), device=device, **options)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        if "memory" in str(error):
+            raise MemoryError(f"cannot allocate {shape} of {dtype} on {device}") from error
+        raise DeviceError(f"torch cannot use device {device}: {error}") from error
+
+
+def _view_of_new(tensor: Tensor) -> Array:
+    array = tensors.host_view(tensor)
+    if array is None:
+        raise UnsupportedError("a torch mode is active whose tensors have no memory to write")
+    if array.nbytes >= _native.LARGE_BYTES:
+        _native.prefer_huge_pages(tensor.data_ptr(), array.nbytes)
+    return array
+
+
+class TorchDestination(Destination):
+    def __init__(self, device: Any) -> None:
+        self.device = device
+
+    def full(self, shape: Shape, value: Array, axes: Shape | None) -> Tensor:
+        if axes is None:
+            result = _empty(shape, value.dtype, self.device)
+        else:
+            dense = _empty(tuple(shape[axis] for axis in axes), value.dtype, "meta")
+            strides = dense.permute(inverse_permutation(axes)).stride()
+            result = _empty((dense.numel(),), value.dtype, self.device).as_strided_(shape, strides)
+        if result.is_cpu and type(result) is torch.Tensor:
+            find_kernel("fill", "cpu", value.dtype)(_view_of_new(result), value)
+        else:
+            find_kernel("fill", "torch", value.dtype)(result, value)
+        return result
+
+    def stage(self, shape: Shape, dtype: DType) -> Array:
+        if self.device.type == "cuda":
+            _empty((0,), dtype, self.device)  # A missing device is a clearer error than pinning's.
+            return _view_of_new(_empty(shape, dtype, _CPU, pin_memory=True))
+        if math.prod(shape) * dtype.itemsize >= _MIN_RECYCLED_BYTES:
+            tensors.torch_dtype(dtype)
+            return super().stage(shape, dtype)
+        return _view_of_new(_empty(shape, dtype, _CPU))
+
+    def publish(self, array: Array) -> Tensor:
+        staged = array.base
+        tensor = staged if isinstance(staged, torch.Tensor) else tensors.from_host(array)
+        return self.move(tensor)
+
+    def move(self, tensor: Tensor) -> Tensor:
+        if tensor.device == self.device:
+            return tensor
+        _empty((0,), tensors.numpy_dtype(tensor), self.device)
+        # torch's allocator keeps pinned memory until the copy has read it.
+        return tensor.to(self.device, non_blocking=tensor.is_cpu and self.device.type == "cuda")
+
+
+class SharedMemoryDestination(TorchDestination):
+    """For a DataLoader's worker, which would otherwise copy the result there to send it."""
+
+    def stage(self, shape: Shape, dtype: DType) -> Array:
+        tensor = _empty((0,), dtype, _CPU)
+        if 0 in shape:
+            return super().stage(shape, dtype)
+        # The call that torch's default_collate makes; the public route copies.
+        storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
+        return _view_of_new(tensor.set_(storage, 0, shape))
+
+
+def for_data_loader(destination: Destination) -> Destination:
+    """Call inside a DataLoader's worker."""
+    on_cpu = isinstance(destination, TorchDestination) and destination.device.type == "cpu"
+    return SharedMemoryDestination(_CPU) if on_cpu else destination
+
+
+def _check_storage(x: Tensor) -> None:
+    """torch's own kernels would write past a storage that was shrunk, as FSDP does."""
+    if type(x) not in (torch.Tensor, torch.nn.Parameter):
+        return
+    try:
+        size = x.untyped_storage().nbytes()
+    except RuntimeError:
+        return
+    last = x.storage_offset() + sum((n - 1) * s for n, s in zip(x.shape, x.stride(), strict=True))
+    if x.numel() and (last + 1) * x.element_size() > size:
+        raise TargetError("the tensor's storage was freed or shrunk; resize the storage first")
+
+
+class TorchAdapter(Adapter):
+    name = "torch"
+
+    def to_host(self, x: Tensor) -> Array:
+        return tensors.to_host(x)
+
+    def shape(self, x: Tensor) -> Shape:
+        if x.is_nested:
+            raise UnsupportedError("a nested tensor has no single shape; use pad_batch")
+        return tuple(x.shape)
+
+    def dtype(self, x: Tensor) -> DType:
+        return tensors.numpy_dtype(x)
+
+    def strides(self, x: Tensor) -> tuple[int, ...] | None:
+        return x.stride() if x.layout is torch.strided and not x.is_contiguous() else None
+
+    def destination(self, x: Tensor, device: Any) -> TorchDestination:
+        if device is None:
+            return TorchDestination(_CPU if x is None else x.device)
+        try:
+            return TorchDestination(torch.device(device))
+        except RuntimeError as error:
+            raise DeviceError(f"device {quote(device)} is not a torch device: {error}") from error
+
+    def writable(self, x: Tensor) -> Region:
+        # torch's fill_ refuses these too, but only after writing.
+        if x.is_inference() and not torch.is_inference_mode_enabled():
+            raise TargetError("an inference tensor is read-only outside inference mode; clone it")
+        array = None if tensors.is_tracked(x) else tensors.host_view(x)
+        if array is not None:
+            return Region("cpu", array, array.shape, array.dtype, array.strides)
+        dtype = tensors.numpy_dtype(x)
+        if x.requires_grad and x.is_leaf and torch.is_grad_enabled():
+            raise TargetError("the tensor is a leaf that requires grad; fill it in torch.no_grad()")
+        if x.is_nested:
+            return Region("torch", x, (), dtype, None)
+        if x.layout is not torch.strided:
+            raise UnsupportedError(f"a {x.layout} tensor cannot be filled; call to_dense() first")
+        _check_storage(x)
+        strides = tuple(stride * dtype.itemsize for stride in x.stride())
+        return Region("torch", x, tuple(x.shape), dtype, strides)
+
+    def written(self, x: Tensor, region: Region) -> None:
+        # So that a backward pass which saved the old values raises.
+        if region.backend == "cpu":
+            torch.autograd.graph.increment_version(x)
+
+    def resident_mask(self, where: Tensor, region: Region) -> Tensor | None:
+        if region.backend != "torch" or where.dtype is not torch.bool:
+            return None
+        check_broadcast(tuple(where.shape), region.shape, "where")
+        # Only a one-byte target can be viewed as its own mask.
+        return where.to(region.memory.device, copy=region.dtype.itemsize == 1)
+
+    def place_mask(self, mask: Array, region: Region) -> Any:
+        if region.backend == "cpu":
+            return mask
+        return tensors.from_host(mask.view("u1").astype(bool)).to(region.memory.device)
+
+    def pad_source(self, x: Tensor) -> Array | None:
+        array = None if tensors.is_tracked(x) else tensors.host_view(x)
+        if array is None and not x.is_nested:
+            if x.layout is not torch.strided:
+                raise UnsupportedError(f"a {x.layout} tensor cannot be padded; call to_dense()")
+            _check_storage(x)
+        return array
+
+    def pad(self, x: Tensor, widths: Widths, value: Array, out: Any) -> Tensor:
+        return deliver(find_kernel("pad", "torch", value.dtype)(x, widths, value), out)
+
+    def select(self, x: Tensor, chosen: Array) -> Tensor:
+        return x[tensors.from_host(chosen)]
+
+
+def jagged_runs(x: Tensor) -> tuple[Tensor, int, Array, Array] | None:
+    """A nested tensor's values, their ragged axis, and its starts and stops; None if strided."""
+    if x.layout is not torch.jagged:
+        return None
+    axis = next(at for at, size in enumerate(x.shape[1:]) if not isinstance(size, int))
+    offsets = tensors.to_host(x.offsets()).astype("int64")
+    starts, lengths = offsets[:-1], x.lengths()
+    stops = offsets[1:] if lengths is None else starts + tensors.to_host(lengths)
+    return x.values(), axis, starts, stops
+
+
+def deliver(result: Tensor, out: Any) -> Tensor:
+    """Copy a result of torch's operations into a checked `out`, keeping its gradient."""
+    if out is None:
+        return result
+    if not isinstance(out, torch.Tensor):
+        raise UnsupportedError("out must be a torch tensor for inputs on a device or in autograd")
+    return out.copy_(result)
+
+
+ADAPTER = TorchAdapter()

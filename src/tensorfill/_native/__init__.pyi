@@ -1,0 +1,125 @@
+"""The C++ core. A `common_` function takes the usual input quickly and declines the rest, with
+None or False; the Python rule then decides, and words any error."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorfill._core.types import Array, DType, Shape
+
+LARGE_BYTES: int
+MAX_THREADS: int
+
+def register_format(
+    dtype: DType,
+    kind: int,
+    size: int,
+    sign_bit: int,
+    max_bits: int,
+    mantissa_bits: int,
+    min_exponent: int,
+    nan_bits: int,
+    infinity_bits: int,
+    /,
+) -> None: ...
+def register_spelling(spelling: str | type, dtype: DType, /) -> None: ...
+def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
+    """A plain number as a 0-d array."""
+
+def common_value_for(target: object, value: object, cast: object, /) -> Array | None:
+    """The same, if `target` is a plain writable array of aligned strides."""
+
+def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
+def common_widths(source: object, pad_width: object, /) -> bool:
+    """Whether `source` is a plain array that `pad` can pad by `pad_width` as it stands."""
+
+def convert(target: Array, source: Array | list[Any], cast: str, start: int, /) -> int:
+    """Convert a vector's elements from `start` on; return the index of the first one declined."""
+
+def empty(shape: Shape, dtype: DType, /) -> Array: ...
+def transpose_in_place(array: Array, axes: Shape, /) -> None:
+    """For an array that nobody else holds yet: unlike a view, it goes on owning its data."""
+
+def view_storage(
+    address: int,
+    storage_bytes: int,
+    item_offset: int,
+    shape: Shape,
+    item_strides: tuple[int, ...],
+    dtype: DType,
+    owner: object,
+    /,
+) -> Array | None: ...
+def view_dlpack(
+    capsule: object, find_dtype: Callable[[int, int, int], DType], /
+) -> Array | None: ...
+def prefer_huge_pages(address: int, size: int, /) -> None: ...
+def simplify_walk(
+    axes: list[tuple[int, int, int, int]], /
+) -> tuple[tuple[int, int, int], list[tuple[int, int, int, int]]]:
+    """From (size, target stride, value stride, mask stride) for each axis, give the three start
+    offsets and the fewest axes that make the same walk, innermost first. See native/walk.h."""
+
+def fill(target: Array, value: Array, mask: Array | None, /) -> bool:
+    """False, with nothing written, for objects, records, another dtype or a read-only target."""
+
+def full(shape: Shape, value: Array, /) -> Array | None:
+    """None for objects."""
+
+def pad(source: Array, pad_width: object, value: Array, out: Array | None, /) -> Array | None:
+    """None unless the result is C-ordered bytes and `value` has the shape of its last axes."""
+
+def pad_batch(
+    out: Array,
+    table: ItemTable,
+    rules: Sequence[tuple[int, int, int, bool]],
+    value: Array,
+    cast: str,
+    guessed: bool,
+    /,
+) -> bool:
+    """False, with `out` unspecified, if an element or a dtype needs the Python rule."""
+
+class ItemTable:
+    @staticmethod
+    def from_sequence(
+        items: Iterable[object], to_array: Callable[[Any, int], Array], /
+    ) -> ItemTable:
+        """`to_array(item, index)` is called for all but plain arrays and lists of numbers."""
+
+    @staticmethod
+    def from_runs(segments: list[tuple[Array, Array, Array]], axis: int, /) -> ItemTable:
+        """Each segment is values, with the int64 starts and stops of its items along `axis`."""
+
+    @staticmethod
+    def from_corners(source: Array, shapes: Array, /) -> ItemTable:
+        """Each item is the leading corner of `source` that has its row of `shapes` as shape."""
+
+    def summary(self) -> tuple[int, int, Shape, Shape, tuple[DType, ...], DType | None]:
+        """The count, the rank (-1 if they differ, 0 if there are only empty lists), the smallest
+        and largest sizes, the arrays' dtypes, and the dtype of the first number in a list."""
+
+    def shapes(self) -> list[Shape]:
+        """An empty list's is ()."""
+
+    def item(self, index: int, /) -> Array | Sequence[Any]: ...
+    def list_dtypes(self) -> list[DType] | None: ...
+    def lengths(
+        self, rules: tuple[tuple[int, int, int, bool], ...], /
+    ) -> np.ndarray[Any, np.dtype[np.int64]]: ...
+    def may_overlap(self, array: Array, /) -> bool: ...
+
+def set_thread_limit(limit: int, follow_affinity: bool, /) -> None: ...
+def thread_count() -> int: ...
+def instruction_set() -> str: ...
+def instruction_sets() -> list[str]: ...
+def use_instruction_set(name: str, /) -> None: ...
+def stream_bare(array: Array, /) -> None: ...
+def streaming_threshold() -> int: ...
+def set_streaming_threshold(size: int, /) -> None:
+    """0 restores the machine's own."""
+
+def set_cache_limit(size: int, /) -> None: ...
+def cached_bytes() -> int: ...
+def release_cache() -> None: ...

@@ -1,0 +1,165 @@
+"""The items of a batch, in whichever form they come, as one native table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorfill._core import values
+from tensorfill._core.batch_layout import BatchLayout
+from tensorfill._core.errors import ShapeError, UnsupportedError, quote
+from tensorfill._core.inference import dtypes_of
+from tensorfill._core.nested import Elements, read_nested
+from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._interop import adapter_for, find_adapter, is_instance, read_tensor
+from tensorfill._interop.base import Adapter
+from tensorfill._native import ItemTable
+from tensorfill._ops.ragged import Ragged
+
+
+def _placeholder(shape: Shape, dtype: DType) -> Array:
+    """Gives the table a shape and a dtype, for elements that no CPU kernel will read."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def name_element(item: int, position: Iterable[int], quoted: str) -> str:
+    indices = [int(index) for index in position]
+    return f"item {item}, position {indices[0] if len(indices) == 1 else indices}: {quoted}"
+
+
+class BatchItems:
+    """`table` has every item. Those that the CPU kernel cannot read stand there as placeholders."""
+
+    # The first tensor that is not a NumPy array; it decides the kind of the result.
+    model: Any = None
+    # Flat storage, for the shape and dtype of an empty batch: the values and their ragged axis.
+    storage: tuple[Array, int] | None = None
+    # Flat storage that only torch can read: the tensor, its ragged axis, and the items' starts.
+    torch_runs: tuple[Any, int, Array] | None = None
+
+    def __init__(self, items: Any, dtype: DType | None) -> None:
+        self.loose: dict[int, Elements] = {}  # Lists that need the Python rule.
+        self.torch_items: dict[int, Any] = {}
+        self._has_records = dtype is not None and dtype.names is not None
+        self.table = self._read(items)
+
+    def _read(self, items: Any) -> ItemTable:
+        if type(items) not in (list, tuple):
+            if isinstance(items, Ragged):
+                return self._read_runs(
+                    items.values, 0, items.offsets[-1][:-1], items.offsets[-1][1:]
+                )
+            if is_instance(items, "pyarrow", "Array") or is_instance(
+                items, "pyarrow", "ChunkedArray"
+            ):
+                from tensorfill._interop.arrow import read_segments
+
+                segments = read_segments(items)
+                self.storage = segments[0][0], 0
+                return ItemTable.from_runs(segments, 0)
+            if is_instance(items, "torch", "Tensor") and items.is_nested:
+                from tensorfill._interop.torch import jagged_runs
+
+                runs = jagged_runs(items)
+                return self._read(items.unbind()) if runs is None else self._read_runs(*runs)
+            if isinstance(items, str | bytes | Mapping) or not (
+                isinstance(items, Iterable) or hasattr(items, "__getitem__")
+            ):
+                raise UnsupportedError(
+                    f"items is a {type(items).__name__}; give an iterable of lists, arrays or "
+                    "tensors (Collator takes dicts)"
+                )
+        if self._has_records:  # The native reader would take a record's tuple for an axis.
+            items = [self._to_array(item, index) for index, item in enumerate(items)]
+        return ItemTable.from_sequence(items, self._to_array)
+
+    def _host_array(self, adapter: Adapter, tensor: Any) -> Array | None:
+        if self.model is None and adapter.name != "numpy":
+            self.model = tensor
+        return adapter.pad_source(tensor) if adapter.name == "torch" else adapter.to_host(tensor)
+
+    def _read_runs(self, tensor: Any, axis: int, starts: Array, stops: Array) -> ItemTable:
+        adapter = adapter_for(tensor)
+        array = self._host_array(adapter, tensor)
+        if array is None:
+            self.torch_runs = tensor, axis, starts
+            array = _placeholder(adapter.shape(tensor), adapter.dtype(tensor))
+        self.storage = array, axis
+        if len(starts) and not (
+            starts.min() >= 0 and stops.max() <= array.shape[axis] and (starts <= stops).all()
+        ):
+            raise ShapeError(f"the offsets do not fit the {array.shape[axis]} rows of the values")
+        return ItemTable.from_runs([(array, starts, stops)], axis)
+
+    def _to_array(self, item: Any, index: int) -> Array:
+        adapter = find_adapter(item)
+        array = None if adapter is None else self._host_array(adapter, item)
+        if adapter is None:
+            found = self._read_list(item, index)
+            if isinstance(found, Elements):
+                self.loose[index] = found
+                found = _placeholder(found.shape, np.dtype(object))
+            array = found
+        elif array is None:
+            self.torch_items[index] = item
+            array = _placeholder(adapter.shape(item), adapter.dtype(item))
+        if array.ndim == 0:
+            raise ShapeError(
+                f"item {index} is {quote(item)}, which has no axis to pad; "
+                "each item is a list, an array or a tensor"
+            )
+        return array
+
+    def _read_list(self, item: Any, index: int) -> Array | Elements:
+        try:
+            return read_nested(item, read_tensor, tuples_are_elements=self._has_records)
+        except ShapeError as error:
+            raise ShapeError(f"item {index} {error}") from None
+
+    def elements(self, index: int) -> Array | Elements:
+        if index in self.loose:
+            return self.loose[index]
+        if index in self.torch_items:
+            return adapter_for(self.torch_items[index]).to_host(self.torch_items[index])
+        item = self.table.item(index)
+        return item if isinstance(item, np.ndarray) else self._read_list(item, index)
+
+    def dtypes(self, count: int, array_dtypes: Sequence[DType]) -> list[DType]:
+        """Of every element, however it is held. Empty lists have none."""
+        list_dtypes = None if self.loose else self.table.list_dtypes()
+        if list_dtypes is not None:
+            return [*array_dtypes, *list_dtypes]
+        found: list[DType] = []
+        loose: list[Any] = []
+        for index in range(count):
+            each = self.table.item(index) if index in self.torch_items else self.elements(index)
+            if isinstance(each, Elements):
+                loose += each.flat
+            elif isinstance(each, np.ndarray):
+                found.append(each.dtype)
+        # Together, so that ints past int64 in one list and small ones in another give uint64.
+        return found + dtypes_of(Elements((len(loose),), loose))
+
+    def converted_item(
+        self, index: int, shape: Shape, layout: BatchLayout, dtype: DType, cast: Cast
+    ) -> Array:
+        """The kept part of an item, by the Python rule. `shape` is the table's."""
+        found = self.elements(index)
+        if found.shape != shape:
+            raise ShapeError(f"item {index} changed from {shape} to {found.shape} as it was read")
+        window = layout.kept_window(shape)
+        if isinstance(found, Elements):
+            found = np.fromiter(found.flat, object, len(found.flat)).reshape(shape)
+
+        def name(position: Shape, quoted: str) -> str:
+            pairs = zip(position, window, strict=False)
+            return name_element(index, (at + part.start for at, part in pairs), quoted)
+
+        return values.convert(found[window], dtype, cast, read_tensor, name)
+
+    def converted(self, layout: BatchLayout, dtype: DType, cast: Cast) -> ItemTable:
+        arrays: list[Any] = [
+            self.converted_item(index, shape, layout, dtype, cast) if shape else []
+            for index, shape in enumerate(self.table.shapes())
+        ]
+        return ItemTable.from_sequence(arrays, self._to_array)

@@ -1,0 +1,185 @@
+"""A collate function that pads the fields of a list of samples."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorfill._backends.cpu.runtime import default_to_one_thread
+from tensorfill._core.batch_layout import read_options
+from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError, UnsupportedError
+from tensorfill._core.formats import format_of
+from tensorfill._core.rounding import check_cast
+from tensorfill._core.shapes import MAX_RANK
+from tensorfill._interop import find_adapter, find_destination
+from tensorfill._interop.base import Destination
+from tensorfill._ops.arguments import read_dtype
+from tensorfill._ops.batch import Batch
+from tensorfill._ops.batch_items import BatchItems
+from tensorfill._ops.pad_batch import pad_batch, pad_items
+
+_LAYOUT_OPTIONS = ("axis", "side", "length", "max_length", "multiple_of", "too_long")
+_STACKING = read_options(0, "right", None, None, 1, "raise")
+
+
+def _columns(samples: Any) -> dict[Any, Any]:
+    if isinstance(samples, Mapping):
+        if len({len(column) for column in samples.values()}) > 1:
+            sizes = {name: len(column) for name, column in samples.items()}
+            raise ShapeError(f"the columns differ in length: {sizes}")
+        return dict(samples)
+    samples = list(samples)
+    for index, sample in enumerate(samples):
+        if type(sample) is not dict and not isinstance(sample, Mapping):
+            raise UnsupportedError(
+                f"sample {index} is a {type(sample).__name__}; Collator takes dicts, "
+                "and pad_batch takes lists and tensors"
+            )
+        if sample.keys() != samples[0].keys():
+            field = min(set(sample) ^ set(samples[0]), key=str)
+            has, lacks = (index, 0) if field in sample else (0, index)
+            raise ShapeError(f"sample {lacks} lacks the field {field!r}, which sample {has} has")
+    return {name: [sample[name] for sample in samples] for name in (samples[0] if samples else ())}
+
+
+def _is_numeric(value: Any) -> bool | None:
+    """Judged by the first element. None for a list that has none."""
+    for _ in range(MAX_RANK):
+        if not isinstance(value, list | tuple):
+            break
+        if not value:
+            return None
+        value = value[0]
+    if type(value) in (int, float, bool, complex):
+        return True
+    adapter = None if isinstance(value, bytes | bytearray) else find_adapter(value)
+    if adapter is None or not hasattr(value, "dtype"):
+        return isinstance(value, int | float)
+    return format_of(adapter.dtype(value)) is not None
+
+
+def _in_data_loader_worker() -> bool:
+    loading = sys.modules.get("torch.utils.data")
+    return loading is not None and loading.get_worker_info() is not None
+
+
+class Collator:
+    """Turns a list of dicts, or a mapping of columns, into a dict of tensors. It is picklable.
+
+    Fields in `fill_values` are padded with their value, under `pad_batch`'s options. `masks` maps
+    a new int64 field to the padded field that it describes. Other numeric fields are stacked,
+    and the rest are passed on as lists.
+
+    >>> collate = tensorfill.Collator({"ids": 0}, masks={"mask": "ids"})
+    >>> batch = collate([{"ids": [5, 6], "label": 1}, {"ids": [7], "label": 0}])
+    >>> {name: field.tolist() for name, field in batch.items()}
+    {'ids': [[5, 6], [7, 0]], 'label': [1, 0], 'mask': [[1, 1], [1, 0]]}
+    """
+
+    __module__ = "tensorfill"
+
+    def __init__(
+        self,
+        fill_values: Mapping[Any, Any],
+        *,
+        masks: Mapping[Any, Any] | None = None,
+        **pad_batch_options: Any,
+    ) -> None:
+        if not isinstance(fill_values, Mapping):
+            raise UnsupportedError("fill_values maps each field to its pad value: {'input_ids': 0}")
+        self._fill_values, self._masks = dict(fill_values), dict(masks or {})
+        self._given_options = pad_batch_options
+        defaults = {**(pad_batch.__kwdefaults__ or {}), "dtype": None}
+        del defaults["out"]  # Every field of every batch would land in it.
+        if unknown := pad_batch_options.keys() - defaults:
+            raise UnsupportedError(
+                f"Collator has no option {min(unknown)}; it has {list(defaults)}"
+            )
+        options: dict[str, Any] = defaults | pad_batch_options
+        self._options = options
+        self._layout = read_options(*(options[name] for name in _LAYOUT_OPTIONS))
+        self._dtype = read_dtype(options["dtype"])
+        check_cast(options["cast"])
+        for name, value in self._fill_values.items():
+            if value is None and not (self._dtype is not None and self._dtype.hasobject):
+                raise FillValueError(f"the pad value of {name!r} is unset (None); give one")
+        for name, field in self._masks.items():
+            if field not in self._fill_values or name in self._fill_values:
+                raise ShapeError(
+                    f"mask {name!r} of {field!r} must describe a padded field and not be one; "
+                    f"the padded fields are {list(self._fill_values)}"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"fill_values": self._fill_values, "masks": self._masks, **self._given_options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Collator.__init__(self, **state)
+
+    def __call__(self, samples: Sequence[Mapping[Any, Any]] | Mapping[Any, Any]) -> dict[Any, Any]:
+        columns = _columns(samples) or {name: [] for name in self._fill_values}
+        if missing := [name for name in self._fill_values if name not in columns]:
+            raise ShapeError(
+                f"the samples lack the field {missing[0]!r}; they have {list(columns)}"
+            )
+        destination = self._destination(columns)
+        batches: dict[Any, Batch] = {}
+        result = {}
+        for name, column in columns.items():
+            try:
+                if name in self._fill_values:
+                    batches[name] = self._pad(name, column, destination)
+                    result[name] = batches[name].values
+                else:
+                    result[name] = None if name in self._masks else _stack(column, destination)
+            except TensorfillError as error:
+                raise type(error)(f"field {name!r}: {error}") from None
+        for name, field in self._masks.items():
+            result[name] = batches[field].mask(np.int64)
+        return result
+
+    def _destination(self, columns: dict[Any, Any]) -> Destination:
+        """One for all fields, so that a label beside a torch tensor becomes one too."""
+        model = None
+        for column in columns.values():
+            first = next(iter(column), None) if isinstance(column, list | tuple) else column
+            if (adapter := find_adapter(first)) is not None and adapter.name != "numpy":
+                model = first
+                break
+        options = self._options
+        destination = find_destination(options["like"], options["device"], options["dtype"], model)
+        if _in_data_loader_worker():
+            from tensorfill._interop.torch import for_data_loader
+
+            default_to_one_thread()
+            return for_data_loader(destination)
+        return destination
+
+    def _pad(self, name: Any, column: Any, destination: Destination) -> Batch:
+        items, cast = BatchItems(column, self._dtype), self._options["cast"]
+        return pad_items(
+            items, self._fill_values[name], self._dtype, self._layout, destination, cast
+        )
+
+
+def _stack(column: Any, destination: Destination) -> Any:
+    column = list(column)
+    verdicts = set(map(_is_numeric, column))
+    if False in verdicts or True not in verdicts:
+        return column
+    # With a leading axis of one, scalars and tensors stack alike.
+    items = BatchItems([_with_axis(value) for value in column], None)
+    shapes = [shape[1:] for shape in items.table.shapes()]
+    for index, shape in enumerate(shapes):
+        if shape != shapes[0]:
+            raise ShapeError(
+                f"sample {index} has shape {shape} and sample 0 has {shapes[0]}, and there is no "
+                "pad value for it; add one to fill_values, or name it in masks"
+            )
+    batch = pad_items(items, 1, None, _STACKING, destination, "checked")
+    return batch.values.reshape((len(column), *shapes[0]))
+
+
+def _with_axis(value: Any) -> Any:
+    return [value] if isinstance(value, np.generic) or find_adapter(value) is None else value[None]

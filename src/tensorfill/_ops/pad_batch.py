@@ -1,0 +1,183 @@
+"""From uneven items to one padded tensor."""
+
+import contextlib
+from typing import Any, Literal
+
+import numpy as np
+
+from tensorfill._core.batch_layout import BatchLayout, PadOptions, plan_layout, read_options
+from tensorfill._core.dtypes import has_holes
+from tensorfill._core.errors import FillValueError, UnsupportedError
+from tensorfill._core.inference import close_dtype, common_dtype, is_open
+from tensorfill._core.regions import Region
+from tensorfill._core.rounding import check_cast
+from tensorfill._core.types import Array, Cast, DType
+from tensorfill._core.values import fit_value
+from tensorfill._interop import adapter_for, find_destination
+from tensorfill._interop.base import HOST, Destination
+from tensorfill._ops.arguments import read_dtype, read_shape, read_value
+from tensorfill._ops.batch import Batch
+from tensorfill._ops.batch_items import BatchItems
+from tensorfill._ops.fill import write
+from tensorfill._ops.pad import check_out
+from tensorfill._registry import find_kernel
+
+Side = Literal["right", "left", "center"]
+
+# What a first Python int or float suggests. Lists are mostly uniform, and trying that dtype
+# saves a pass over all their elements.
+_GUESSES = (np.dtype(np.int64), np.dtype(np.float64))
+
+
+def pad_batch(
+    items: Any,
+    /,
+    fill_value: Any = 0,
+    dtype: Any = None,
+    *,
+    axis: int | tuple[int, ...] = 0,
+    side: Side | tuple[Side, ...] = "right",
+    length: int | tuple[int | None, ...] | None = None,
+    max_length: int | tuple[int | None, ...] | None = None,
+    multiple_of: int | tuple[int, ...] = 1,
+    too_long: Literal["raise", "keep_start", "keep_end"] = "raise",
+    like: Any = None,
+    device: Any = None,
+    out: Any = None,
+    cast: Cast = "checked",
+) -> Batch:
+    """Stack items that differ in size along `axis`, with `fill_value` on their `side`.
+
+    `items` is an iterable of lists, arrays or tensors, a Ragged, an Arrow list array or a jagged
+    torch tensor. The padded size is `length`, or else the longest item, capped at `max_length`
+    and rounded up to `multiple_of`. With several axes, each option is one value or one per axis.
+
+    >>> batch = tensorfill.pad_batch([[5, 6, 7], [8]], -1, side="left", multiple_of=4)
+    >>> batch.values
+    array([[-1,  5,  6,  7],
+           [-1, -1, -1,  8]])
+    >>> batch.lengths
+    array([3, 1])
+    """
+    options = read_options(axis, side, length, max_length, multiple_of, too_long)
+    chosen = read_dtype(dtype)
+    if out is not None:
+        if like is not None or device is not None:
+            raise UnsupportedError("out decides the kind and the device; leave like and device out")
+        if chosen is None:
+            chosen = adapter_for(out).dtype(out)
+    source = BatchItems(items, chosen)
+    if out is None:
+        destination = find_destination(like, device, dtype, source.model)
+    else:
+        destination = find_destination(out, None)
+    return pad_items(source, fill_value, chosen, options, destination, cast, out)
+
+
+def pad_items(
+    source: BatchItems,
+    fill_value: Any,
+    dtype: DType | None,
+    options: PadOptions,
+    destination: Destination,
+    cast: Cast,
+    out: Any = None,
+) -> Batch:
+    check_cast(cast)
+    destination.check_takes_batches()
+    table = source.table
+    count, rank, smallest, largest, dtypes, first_number = table.summary()
+    if count == 0 and source.storage is not None:
+        flat, flat_axis = source.storage
+        smallest = largest = (*flat.shape[:flat_axis], 0, *flat.shape[flat_axis + 1 :])
+        rank, dtypes = flat.ndim, (flat.dtype,)
+    layout = plan_layout(count, rank, smallest, largest, options, table.shapes)
+
+    result = None
+    if dtype is None and first_number is None and len(dtypes) == 1 and not source.loose:
+        dtype = dtypes[0]
+    elif dtype is None:
+        if not (dtypes or layout.truncates) and first_number is not None:
+            result = _try_guess(source, layout, fill_value, first_number, destination, cast)
+        if result is None and (found := source.dtypes(count, dtypes)):
+            dtype = common_dtype(found)
+    elif is_open(dtype) and count:
+        dtype = close_dtype(dtype, map(source.elements, range(count)))
+
+    if result is None:
+        value = _pad_value(fill_value, dtype, cast, layout)
+        region = None if out is None else check_out(out, layout.shape, value.dtype)
+        if source.torch_items or source.torch_runs:
+            from tensorfill._ops.torch_batch import pad_with_torch
+
+            result = pad_with_torch(source, layout, value, cast, destination, out)
+        elif region is None:
+            result = destination.publish(_assemble(source, layout, value, cast, destination))
+        else:
+            is_copy = first_number is None and all(each == value.dtype for each in dtypes)
+            _assemble_into(out, region, source, layout, value, cast, is_copy and not source.loose)
+            result = out
+    return Batch(result, table.lengths(layout.rules), layout, options.has_columns, destination)
+
+
+def _pad_value(fill_value: Any, dtype: DType | None, cast: Cast, layout: BatchLayout) -> Array:
+    if fill_value is None and (dtype is None or not dtype.hasobject):
+        raise FillValueError(
+            "the pad value is unset (None); pass one. A tokenizer without a pad token, such as "
+            "GPT-2's, usually pads with its eos_token_id"
+        )
+    value = read_value(fill_value, dtype, cast)
+    read_shape(layout.shape, value.itemsize)
+    return fit_value(value, layout.shape) if value.ndim else value
+
+
+def _try_guess(
+    source: BatchItems,
+    layout: BatchLayout,
+    fill_value: Any,
+    dtype: DType,
+    destination: Destination,
+    cast: Cast,
+) -> Any:
+    if dtype not in _GUESSES:
+        return None
+    with contextlib.suppress(FillValueError):  # The true dtype may yet hold the pad value.
+        value = _pad_value(fill_value, dtype, cast, layout)
+        staged = destination.stage(layout.shape, dtype)
+        if find_kernel("pad_batch", "cpu", dtype)(staged, source.table, layout, value, cast, True):
+            return destination.publish(staged)
+    return None
+
+
+def _assemble(
+    source: BatchItems, layout: BatchLayout, value: Array, cast: Cast, destination: Destination
+) -> Array:
+    kernel = find_kernel("pad_batch", "cpu", value.dtype)
+    staged = destination.stage(layout.shape, value.dtype)
+    if source.loose or not kernel(staged, source.table, layout, value, cast):
+        kernel(staged, source.converted(layout, value.dtype, cast), layout, value)
+    return staged
+
+
+def _assemble_into(
+    out: Any,
+    region: Region,
+    source: BatchItems,
+    layout: BatchLayout,
+    value: Array,
+    cast: Cast,
+    is_copy: bool,
+) -> None:
+    """Anything but a plain copy can fail halfway, so it is assembled elsewhere first."""
+    adapter, memory = adapter_for(out), region.memory
+    if (
+        is_copy
+        and region.backend == "cpu"
+        and memory.flags.c_contiguous
+        and not (has_holes(region.dtype) or source.table.may_overlap(memory))
+    ):
+        kernel = find_kernel("pad_batch", "cpu", value.dtype)
+        kernel(np.asarray(memory), source.table, layout, value.copy())
+        adapter.written(out, region)
+    else:
+        write(adapter, out, region, _assemble(source, layout, value, cast, HOST))

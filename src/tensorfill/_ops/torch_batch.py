@@ -1,0 +1,66 @@
+"""pad_batch for items that autograd follows or that live on a torch device."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorfill._backends.torch import tensors
+from tensorfill._backends.torch.pad import Joined, join_items, join_runs
+from tensorfill._core import values
+from tensorfill._core.batch_layout import BatchLayout
+from tensorfill._core.types import Array, Cast, Shape
+from tensorfill._interop import read_tensor
+from tensorfill._interop.base import Destination
+from tensorfill._interop.torch import TorchDestination, deliver
+from tensorfill._ops.batch_items import BatchItems, name_element
+from tensorfill._registry import find_kernel
+
+
+def _join(
+    source: BatchItems, layout: BatchLayout, shapes: Array, value: Array, cast: Cast
+) -> list[Joined]:
+    """One tensor for each dtype. Host items among the rest are cut here, and `shapes` updated."""
+    if source.torch_runs is not None:
+        return [join_runs(*source.torch_runs, np.arange(len(shapes)))]
+    devices = dict.fromkeys(item.device for item in source.torch_items.values())
+    device = next((each for each in devices if each.type != "cpu"), next(iter(devices)))
+    by_dtype: dict[Any, dict[int, Any]] = {}
+    for index, shape in enumerate(source.table.shapes()):
+        if not shape:
+            continue
+        item = source.torch_items.get(index)
+        if item is None:
+            item = tensors.from_host(source.converted_item(index, shape, layout, value.dtype, cast))
+            shapes[index] = item.shape
+        moved = item if item.device == device else item.to(device)
+        by_dtype.setdefault(item.dtype, {})[index] = moved
+    return [
+        join_items(list(group.values()), np.array(list(group)), shapes[list(group)])
+        for group in by_dtype.values()
+    ]
+
+
+def pad_with_torch(
+    source: BatchItems,
+    layout: BatchLayout,
+    value: Array,
+    cast: Cast,
+    destination: Destination,
+    out: Any,
+) -> Any:
+    kernel = find_kernel("pad_batch", "torch", value.dtype)
+    every_axis = tuple((axis, 2**62, 0, False) for axis in range(len(layout.shape) - 1))
+    shapes = source.table.lengths(every_axis)
+
+    def convert(batch: Array, shifts: Array) -> Array:
+        def name(position: Shape, quoted: str) -> str:
+            return name_element(position[0], position[1:] + shifts[position[0]], quoted)
+
+        return values.convert(batch, value.dtype, cast, read_tensor, name)
+
+    result = kernel(_join(source, layout, shapes, value, cast), shapes, layout, value, convert)
+    if out is not None:
+        return deliver(result, out)
+    if isinstance(destination, TorchDestination):
+        return destination.move(result)
+    return destination.publish(tensors.to_host(result).copy())

@@ -1,0 +1,42 @@
+"""The places that one suite runs on. A target holds a copy of some bytes, and views them."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from tensorfill import _native
+
+
+class HostTarget:
+    device = "cpu"
+
+    def upload(self, memory):
+        """A copy of a flat uint8 array."""
+        return memory.copy()
+
+    def view(self, memory, layout):
+        """The tensor that `layout` (see strategies.Layout) describes in uploaded memory."""
+        return np.ndarray(layout.shape, layout.dtype, memory, layout.offset, layout.strides)
+
+    def download(self, tensor):
+        """A dense tensor of this target as a NumPy array."""
+        assert type(tensor) is np.ndarray
+        return tensor
+
+
+@contextmanager
+def host(instruction_set, streams):
+    _native.use_instruction_set(instruction_set)
+    _native.set_streaming_threshold(1 if streams else 0)
+    try:
+        yield HostTarget()
+    finally:
+        _native.use_instruction_set(_native.instruction_sets()[0])
+        _native.set_streaming_threshold(0)
+
+
+HOST_TARGETS = {name: partial(host, name, streams=False) for name in _native.instruction_sets()}
+HOST_TARGETS["streaming"] = partial(host, _native.instruction_sets()[0], streams=True)
+
+TARGETS = {**HOST_TARGETS}
