@@ -29,7 +29,7 @@ lint: $(VENV)/.dev build
 	ruff format --check
 	clang-format --dry-run --Werror $(NATIVE_SOURCES)
 	python -m mypy
-	lint-imports
+	lint-imports --no-cache
 
 test-python: $(VENV)/.dev build system-packages
 	python -m pytest $(ARGS)
