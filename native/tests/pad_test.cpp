@@ -1,0 +1,92 @@
+#include "../pad.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "check.h"
+
+namespace tensorfill::testing {
+namespace {
+
+constexpr int kRank = 3;
+using Sizes = std::array<ptrdiff_t, kRank>;
+
+struct RandomItems : Items {
+  struct Item {
+    Span spans[kRank];
+    Sizes strides;
+    Bytes data;
+  };
+
+  RandomItems(Random& random, size_t count, Sizes shape, ptrdiff_t item_bytes) : items(count) {
+    for (Item& item : items) {
+      ptrdiff_t extent = item_bytes;
+      for (int axis = kRank - 1; axis >= 0; --axis) {
+        const ptrdiff_t kept = random.one_in(2) ? shape[axis] : random.between(0, shape[axis]);
+        item.spans[axis] = {random.pick({0, 0, 0, 1}), kept, random.between(0, shape[axis] - kept)};
+        item.strides[axis] = extent * random.pick({1, 1, 1, 1, 1, 2, 0});
+        extent += item.strides[axis] * std::max<ptrdiff_t>(item.spans[axis].skip + kept - 1, 0);
+      }
+      item.data = random.bytes(extent);
+    }
+  }
+
+  Source place(size_t index, Span* spans) const override {
+    std::copy_n(items[index].spans, kRank, spans);
+    return {items[index].data.data(), items[index].strides.data(), nullptr};
+  }
+
+  std::vector<Item> items;
+};
+
+void check_pad(Random& random, size_t count, Sizes shape, size_t item_bytes) {
+  const RandomItems items(random, count, shape, item_bytes);
+  const Bytes value = random.bytes(item_bytes * random.pick<size_t>({1, size_t(shape[2])}));
+  const size_t bytes = count * shape[0] * shape[1] * shape[2] * item_bytes;
+  const size_t margin = random.between(0, 63);
+  Bytes actual(margin + bytes + 70, 0xEE), expected = actual;
+
+  for (size_t done = 0; done < bytes; done += value.size()) {
+    std::copy(value.begin(), value.end(), expected.begin() + margin + done);
+  }
+  for (size_t slot = 0; slot < count; ++slot) {
+    const auto& [spans, strides, data] = items.items[slot];
+    for (ptrdiff_t i = 0; i < spans[0].count * spans[1].count * spans[2].count; ++i) {
+      const Sizes at = {i / spans[2].count / spans[1].count, i / spans[2].count % spans[1].count,
+                        i % spans[2].count};
+      size_t from = 0, to = slot;
+      for (int axis = 0; axis < kRank; ++axis) {
+        from += (spans[axis].skip + at[axis]) * strides[axis];
+        to = to * shape[axis] + spans[axis].before + at[axis];
+      }
+      std::memcpy(&expected[margin + to * item_bytes], &data[from], item_bytes);
+    }
+  }
+
+  CHECK(pad_items({actual.data() + margin, item_bytes, count, kRank, shape.data(), value.data(),
+                   value.size(), nullptr, Cast::kExact},
+                  items));
+  CHECK(actual == expected);
+}
+
+TEST(random_batches_equal_the_twin) {
+  Random random;
+  for (int round = 0; round < 400; ++round) {
+    const Sizes shape = {random.between(1, 3), random.between(1, 5), random.between(1, 90)};
+    check_pad(random, random.between(1, 3), shape, random.pick({1, 2, 3, 4, 8, 70}));
+  }
+}
+
+TEST(batches_that_threads_share_equal_the_twin) {
+  Random random;
+  check_pad(random, 1, {1, 1, 150'001}, 16);
+  for (int round = 0; round < 3; ++round) {
+    check_pad(random, 2, {3, 41, 301}, 4);
+    check_pad(random, 301, {1, 1, 200}, 8);
+    check_pad(random, 1, {30, 1001, 3}, 3);
+  }
+}
+
+}  // namespace
+}  // namespace tensorfill::testing
