@@ -4,9 +4,23 @@
 
 #include "platform.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace tensorfill {
 
 extern const Loops portable_loops, sse2_loops, avx2_loops, neon_loops;
+
+const bool kHasFastStrings = [] {
+#ifdef __x86_64__
+  constexpr unsigned kEnhancedRepMovsbStosb = 1 << 9;
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & kEnhancedRepMovsbStosb);
+#else
+  return false;
+#endif
+}();
 
 std::vector<const Loops*> supported_loops() {
   std::vector<const Loops*> supported;

@@ -56,6 +56,10 @@ struct NumberBlock {
   Cast cast;
 };
 
+// Whether `rep stos` and `rep movs` are this CPU's quickest long stores. They claim a line
+// without reading it first, which doubles the rate in the last cache level.
+extern const bool kHasFastStrings;
+
 struct Loops {
   const char* name;
   void (*fill)(uint8_t* target, size_t bytes, const Pattern&, size_t phase, Stores);

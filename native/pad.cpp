@@ -231,7 +231,8 @@ bool pad_items(const Canvas& canvas, const Items& items) {
   const size_t bytes = slot_bytes * canvas.slots;
   if (bytes == 0) return true;
 
-  const Stores stores = choose_stores(bytes, canvas.data + bytes / 2);
+  // The items pass through the cache too.
+  const Stores stores = choose_stores(bytes + bytes / 2, canvas.data + bytes / 2);
   std::atomic<bool> accepted{true};
   parallel_for(
       {bytes, kLineBytes * canvas.item_bytes,

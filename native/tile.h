@@ -51,6 +51,9 @@ class Tile {
   // Writes bytes [begin, end) of a run that starts at `run` with the value's first byte.
   void write(const Loops& loops, uint8_t* run, size_t begin, size_t end, Stores stores) const {
     size_t phase = phase_at(begin);
+    if (is_repeated() && copies_itself(end - begin, stores)) {
+      return write_by_copies(loops, run + begin, end - begin, phase);
+    }
     if (is_repeated()) return loops.fill(run + begin, end - begin, pattern_, phase, stores);
     for (; begin < end; phase = 0) {
       const size_t bytes = std::min(end - begin, pattern_.period - phase);
@@ -61,6 +64,23 @@ class Tile {
 
  private:
   static constexpr size_t kMaxPeriod = 4096;
+
+  // Half of a small first-level cache, and long enough to hide a string instruction's start-up.
+  static constexpr size_t kSeedBytes = 16384;
+
+  // `rep stos` repeats at most 8 bytes. A colour gets the same fast stores through `rep movs`.
+  bool copies_itself(size_t bytes, Stores stores) const {
+    return bytes >= 4 * kSeedBytes && kHasFastStrings && stores == Stores::kCached &&
+           8 % pattern_.period != 0 && pattern_.period * kLineBytes <= kSeedBytes;
+  }
+
+  void write_by_copies(const Loops& loops, uint8_t* target, size_t bytes, size_t phase) const {
+    const size_t unit = pattern_.period * kLineBytes, seed = kSeedBytes / unit * unit;
+    loops.fill(target, seed, pattern_, phase, Stores::kCached);
+    for (size_t done = seed; done < bytes; done += seed) {
+      loops.copy(target + done, target, std::min(seed, bytes - done), Stores::kCached);
+    }
+  }
 
   template <class Bits>
   void splat(const uint8_t* value) {

@@ -141,7 +141,7 @@ void bind_arrays(nb::module_& module) {
   recycling_capsule =
       checked(PyCapsule_New(&recycling_handler, "mem_handler", nullptr)).release().ptr();
   module.attr("LARGE_BYTES") = allocator::kLargeBytes;
-  module.def("common_shape", &common_shape, nb::arg().none(), nb::arg());
+  module.def("common_shape", &common_shape, kAny, nb::arg());
   module.def("empty", &empty);
   module.def("transpose_in_place", &transpose_in_place);
   module.def("view_storage", &view_storage);

@@ -6,6 +6,8 @@
 namespace tensorfill {
 
 struct Shape {
+  size_t count() const { return PyArray_MultiplyList(sizes, rank); }
+
   int rank = 0;
   npy_intp sizes[NPY_MAXDIMS];
 };

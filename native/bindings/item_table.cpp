@@ -4,6 +4,7 @@
 
 #include "../walk.h"
 #include "arrays.h"
+#include "torch.h"
 
 namespace tensorfill {
 namespace {
@@ -48,7 +49,12 @@ ItemTable ItemTable::from_sequence(nb::handle items, nb::callable to_array) {
     nb::handle item = PyTuple_GET_ITEM(snapshot.ptr(), index);
     if (is_plain_sequence(item.ptr()) && table.add_list(item.ptr())) continue;
     if (!PyArray_CheckExact(item.ptr()) || PyArray_NDIM(as_array(item)) == 0) {
-      const nb::object array = to_array(item, index);
+      nb::object array = torch::view(item);
+      if (array.is_none() || PyArray_NDIM(as_array(array)) == 0) {
+        array = to_array(item, index);
+      } else if (table.first_tensor_.is_none()) {
+        table.first_tensor_ = nb::borrow(item);
+      }
       table.owners_.append(array);
       item = array;
     }

@@ -39,6 +39,8 @@ class ItemTable {
   // The dtype of the first number in the first list; null when no list has one.
   PyArray_Descr* first_number_dtype() const { return first_number_dtype_; }
 
+  // The first torch tensor that was read without to_array, or None.
+  nb::object first_tensor() const { return first_tensor_; }
   // The list itself, or a view of the array.
   nb::object item(size_t index) const;
   // The innermost list at `index`, or null if the nesting does not match the shape, or no longer.
@@ -58,6 +60,7 @@ class ItemTable {
   int rank_ = 0;
   PyArray_Descr* first_number_dtype_ = nullptr;
   nb::list dtypes_, owners_;
+  nb::object first_tensor_ = nb::none();
 };
 
 }  // namespace tensorfill

@@ -9,7 +9,9 @@ NB_MODULE(tensorfill_core, module) {
   tensorfill::bind_values(module);
   tensorfill::bind_arrays(module);
   tensorfill::bind_dlpack(module);
+  tensorfill::bind_torch(module);
   tensorfill::bind_fill(module);
   tensorfill::bind_pad(module);
+  tensorfill::bind_pad_batch(module);
   tensorfill::bind_machine(module);
 }

@@ -19,6 +19,9 @@ namespace nb = nanobind;
 
 namespace tensorfill {
 
+// An argument that may be None.
+inline constexpr auto kAny = nb::arg().none();
+
 inline PyArrayObject* as_array(nb::handle object) {
   if (!PyArray_Check(object.ptr())) throw nb::type_error("expected a NumPy array");
   return reinterpret_cast<PyArrayObject*>(object.ptr());
@@ -71,8 +74,10 @@ void without_gil(size_t bytes, const Work& work) {
 void bind_values(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_torch(nb::module_& module);
 void bind_fill(nb::module_& module);
 void bind_pad(nb::module_& module);
+void bind_pad_batch(nb::module_& module);
 void bind_machine(nb::module_& module);
 
 }  // namespace tensorfill

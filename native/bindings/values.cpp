@@ -98,37 +98,15 @@ size_t convert_alike(uint8_t* target, PyObject* const* objects, size_t count,
   return convert_numbers(target, numbers, 8, gathered, conversion);
 }
 
-nb::object new_value(PyObject* value, PyArray_Descr* dtype, nb::handle cast_name) {
-  const NumberFormat* format = dtype ? format_of(dtype) : nullptr;
-  const std::optional<Cast> cast = find_cast(cast_name.ptr());
-  uint8_t item[16];
-  if (!format || !cast || !convert_object(item, value, *format, *cast)) return nb::none();
-  nb::object array = new_array(dtype, 0, nullptr);
-  std::memcpy(bytes_of(as_array(array)), item, format->item_bytes);
-  return array;
-}
-
 PyArray_Descr* find_dtype(PyObject* spelling) {
   if (PyArray_DescrCheck(spelling)) return reinterpret_cast<PyArray_Descr*>(spelling);
   if (!PyUnicode_CheckExact(spelling) && !Py_IS_TYPE(spelling, &PyType_Type)) return nullptr;
   return reinterpret_cast<PyArray_Descr*>(PyDict_GetItem(dtype_spellings, spelling));
 }
 
-nb::object common_value(nb::handle value, nb::handle dtype, nb::handle cast) {
-  return new_value(value.ptr(),
-                   dtype.is_none() ? dtype_of_number(value.ptr()) : find_dtype(dtype.ptr()), cast);
-}
-
-nb::object common_value_for(nb::handle target, nb::handle value, nb::handle cast) {
-  if (!PyArray_CheckExact(target.ptr())) return nb::none();
-  PyArrayObject* array = as_array(target);
-  const npy_intp item_bytes = PyArray_ITEMSIZE(array);
-  if (!PyArray_ISWRITEABLE(array) || !format_of(PyArray_DESCR(array))) return nb::none();
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-    // Items might straddle each other, which the general path looks into.
-    if (PyArray_STRIDE(array, axis) & (item_bytes - 1)) return nb::none();
-  }
-  return new_value(value.ptr(), PyArray_DESCR(array), cast);
+nb::object common_value(nb::handle number, nb::handle dtype, nb::handle cast) {
+  const CommonValue value(number, dtype, cast);
+  return value ? value.as_array() : nb::none();
 }
 
 size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name, size_t start) {
@@ -157,6 +135,23 @@ size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name
 }
 
 }  // namespace
+
+CommonValue::CommonValue(nb::handle number, nb::handle spelling, nb::handle cast)
+    : CommonValue(number,
+                  spelling.is_none() ? dtype_of_number(number.ptr()) : find_dtype(spelling.ptr()),
+                  cast) {}
+
+CommonValue::CommonValue(nb::handle number, PyArray_Descr* wanted, nb::handle cast_name) {
+  const NumberFormat* format = wanted ? format_of(wanted) : nullptr;
+  const std::optional<Cast> cast = find_cast(cast_name.ptr());
+  if (format && cast && convert_object(bytes, number.ptr(), *format, *cast)) dtype = wanted;
+}
+
+nb::object CommonValue::as_array() const {
+  nb::object array = new_array(dtype, 0, nullptr);
+  std::memcpy(bytes_of(tensorfill::as_array(array)), bytes, PyDataType_ELSIZE(dtype));
+  return array;
+}
 
 const NumberFormat* format_of(PyArray_Descr* dtype) {
   const int number = dtype->type_num;
@@ -229,9 +224,7 @@ void bind_values(nb::module_& module) {
     nb::borrow<nb::dict>(dtype_spellings)[spelling] = dtype;
   });
   module.def("register_format", &register_format);
-  module.def("common_value", &common_value, nb::arg().none(), nb::arg().none(), nb::arg().none());
-  module.def("common_value_for", &common_value_for, nb::arg().none(), nb::arg().none(),
-             nb::arg().none());
+  module.def("common_value", &common_value, kAny, kAny, kAny);
   module.def("convert", &convert);
 }
 

@@ -15,6 +15,18 @@ PyArray_Descr* dtype_of_number(PyObject* object);
 
 Cast as_cast(nb::handle name);
 
+// A plain number as one item of a dtype. Invalid if anything about it needs the Python rule.
+struct CommonValue {
+  // `dtype` is any spelling, or None to let the number decide.
+  CommonValue(nb::handle number, nb::handle dtype, nb::handle cast);
+  CommonValue(nb::handle number, PyArray_Descr* dtype, nb::handle cast);
+  explicit operator bool() const { return dtype; }
+  nb::object as_array() const;
+
+  PyArray_Descr* dtype = nullptr;
+  uint8_t bytes[16];
+};
+
 struct ObjectConversion {
   const NumberFormat& to;
   Cast cast;

@@ -44,6 +44,27 @@ TENSORFILL_INLINE void write_line(uint8_t* target, const Line& line) {
   kStores == Stores::kStreaming ? stream(target, line) : line.write(target);
 }
 
+// Writes whole aligned lines with string instructions, if they are quicker.
+TENSORFILL_INLINE bool fill_with_strings([[maybe_unused]] uint8_t* line,
+                                         [[maybe_unused]] size_t bytes,
+                                         [[maybe_unused]] const Pattern& pattern,
+                                         [[maybe_unused]] size_t phase) {
+#ifdef TENSORFILL_ISA_avx2
+  if (bytes < kMinLibraryCopyBytes || !kHasFastStrings || pattern.period > 8 ||
+      pattern.span != kLineBytes) {
+    return false;
+  }
+  size_t words = bytes / 8;
+  asm volatile("rep stosq"
+               : "+D"(line), "+c"(words)
+               : "a"(load<uint64_t>(pattern.bytes + phase))
+               : "memory");
+  return true;
+#else
+  return false;
+#endif
+}
+
 // More than kShortRunBytes. Cached ends are one unaligned line each, which needs no branch;
 // streamed ends are exact, so that no line gets both kinds of store.
 template <Stores kStores>
@@ -56,6 +77,7 @@ TENSORFILL_INLINE void fill_long(uint8_t* target, size_t bytes, Pattern pattern,
   uint8_t* line = target + head;
   uint8_t* const end = line + (bytes - head) / kLineBytes * kLineBytes;
   size_t offset = wrap(phase + head, pattern.period);
+  if (!kStreams && fill_with_strings(line, end - line, pattern, offset)) line = end;
   if (pattern.span == kLineBytes) {
     const Line same(pattern.bytes + offset);
 #pragma GCC unroll 2

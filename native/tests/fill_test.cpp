@@ -84,7 +84,7 @@ TEST(dense_runs_of_every_length_and_period) {
   Random random;
   for (const size_t period : {1, 2, 3, 4, 8, 12, 16, 32, 64, 100}) {
     const Bytes value = random.bytes(period);
-    for (size_t count = 0; count * period < 9'000; count += 1 + count * period / 600 * 97) {
+    for (size_t count = 0; count * period < 200'000; count += 1 + (count * period > 600) * count) {
       const size_t margin = random.between(0, 63);
       Bytes actual(margin + count * period + 70, 0xEE), expected = actual;
       for (size_t i = 0; i < count * period; ++i) expected[margin + i] = value[i % period];

@@ -1,6 +1,7 @@
 """Where the items of a batch go: the padded shape, and the rule for each ragged axis."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,6 @@ class AxisRule(NamedTuple):
 class BatchLayout(NamedTuple):
     shape: Shape  # With the batch axis first.
     rules: tuple[AxisRule, ...]
-    truncates: bool
 
     def padding_before(self, rule: AxisRule, lengths: Array) -> Array:
         padding: Array = self.shape[rule.axis + 1] - lengths
@@ -82,7 +82,7 @@ def _per_axis(value: Any, count: int, name: str) -> Any:
     return value
 
 
-def read_options(
+def _read_options(
     axis: Any, side: Any, length: Any, max_length: Any, multiple_of: Any, too_long: Any
 ) -> PadOptions:
     if not (isinstance(too_long, str) and too_long in _TOO_LONG):
@@ -104,6 +104,22 @@ def read_options(
         for axis, side, length, max_length, multiple_of in zip(axes, *columns, strict=True)
     )
     return PadOptions(options, too_long, has_columns)
+
+
+_read_plain_options = lru_cache(maxsize=64)(_read_options)
+
+
+def read_options(
+    axis: Any, side: Any, length: Any, max_length: Any, multiple_of: Any, too_long: Any
+) -> PadOptions:
+    is_plain = (
+        type(axis) is type(multiple_of) is int
+        and type(side) is type(too_long) is str
+        and (length is None or type(length) is int)
+        and (max_length is None or type(max_length) is int)
+    )
+    read = _read_plain_options if is_plain else _read_options
+    return read(axis, side, length, max_length, multiple_of, too_long)
 
 
 def _disagreement(shapes: list[Shape], ragged: list[int]) -> ShapeError:
@@ -146,7 +162,6 @@ def plan_layout(
         smallest = largest = (0,) * rank
     sizes, agreed = list(largest), list(smallest)
     rules: list[AxisRule] = []
-    truncates = False
     for each in options.axes:
         given_axis, side, length, max_length, multiple_of = each
         axis = given_axis % rank
@@ -159,12 +174,10 @@ def plan_layout(
             limit = max_length
         if length is not None and length < limit:
             limit = length
-        if limit < longest:
-            if options.too_long == "raise":
-                raise _too_long(shapes(), axis, limit, each)
-            truncates = True
+        if limit < longest and options.too_long == "raise":
+            raise _too_long(shapes(), axis, limit, each)
         agreed[axis] = sizes[axis] = limit + -limit % multiple_of if length is None else length
         rules.append(AxisRule(axis, limit, side, options.too_long == "keep_end"))
     if sizes != agreed:
         raise _disagreement(shapes(), [rule.axis for rule in rules])
-    return BatchLayout((count, *sizes), tuple(rules), truncates)
+    return BatchLayout((count, *sizes), tuple(rules))

@@ -126,7 +126,7 @@ def _like_adapter(like: Any) -> Adapter:
 
 def find_destination(like: Any, device: Any, dtype: Any = None, source: Any = None) -> Destination:
     """Where a result goes: `like` and `device` decide, then a torch dtype, then the input."""
-    if like is None and device is None and source is None and not is_torch_dtype(dtype):
+    if like is device is source is None and (dtype is None or not is_torch_dtype(dtype)):
         return HOST
     model = source if like is None else None if isinstance(like, str) else like
     model_adapter = find_adapter(model)

@@ -1,4 +1,4 @@
-"""The C++ core. A `common_` function takes the usual input quickly and declines the rest, with
+"""The C++ core. A `common_` or `_number` function takes the usual input quickly and declines the rest, with
 None or False; the Python rule then decides, and words any error."""
 
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._core.types import Array, DType, Shape, Widths
 
 LARGE_BYTES: int
 MAX_THREADS: int
@@ -27,12 +27,16 @@ def register_spelling(spelling: str | type, dtype: DType, /) -> None: ...
 def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
     """A plain number as a 0-d array."""
 
-def common_value_for(target: object, value: object, cast: object, /) -> Array | None:
-    """The same, if `target` is a plain writable array of aligned strides."""
-
 def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
-def common_widths(source: object, pad_width: object, /) -> bool:
-    """Whether `source` is a plain array that `pad` can pad by `pad_width` as it stands."""
+def register_torch(
+    tensor_type: type,
+    numpy_dtypes: dict[Any, DType],
+    forward_ad_globals: dict[str, Any],
+    increment_version: Callable[[tuple[Any]], None],
+    /,
+) -> None: ...
+def common_tensor_view(tensor: object, /) -> Array | None:
+    """The memory of a plain torch tensor that autograd does not follow."""
 
 def convert(target: Array, source: Array | list[Any], cast: str, start: int, /) -> int:
     """Convert a vector's elements from `start` on; return the index of the first one declined."""
@@ -67,8 +71,8 @@ def fill(target: Array, value: Array, mask: Array | None, /) -> bool:
 def full(shape: Shape, value: Array, /) -> Array | None:
     """None for objects."""
 
-def pad(source: Array, pad_width: object, value: Array, out: Array | None, /) -> Array | None:
-    """None unless the result is C-ordered bytes and `value` has the shape of its last axes."""
+def pad(source: Array, widths: Widths, value: Array, out: Array, /) -> bool:
+    """False unless `out` is C-ordered bytes and `value` has the shape of its last axes."""
 
 def pad_batch(
     out: Array,
@@ -76,10 +80,23 @@ def pad_batch(
     rules: Sequence[tuple[int, int, int, bool]],
     value: Array,
     cast: str,
-    guessed: bool,
     /,
 ) -> bool:
     """False, with `out` unspecified, if an element or a dtype needs the Python rule."""
+
+def fill_number(target: object, number: object, cast: object, /) -> bool: ...
+def full_number(shape: object, number: object, dtype: object, cast: object, /) -> Array | None: ...
+def pad_number(source: object, pad_width: object, number: object, cast: object, /) -> Any: ...
+def pad_batch_number(
+    table: ItemTable,
+    options: tuple[Any, ...],
+    number: object,
+    dtype: DType | None,
+    cast: object,
+    stage: Callable[[Shape, DType], Array] | None,
+    /,
+) -> tuple[Array, Array, tuple[Any, ...]] | None:
+    """The values, the lengths, and a BatchLayout's fields as plain tuples."""
 
 class ItemTable:
     @staticmethod
@@ -103,6 +120,7 @@ class ItemTable:
     def shapes(self) -> list[Shape]:
         """An empty list's is ()."""
 
+    def first_tensor(self) -> Any: ...
     def item(self, index: int, /) -> Array | Sequence[Any]: ...
     def list_dtypes(self) -> list[DType] | None: ...
     def lengths(

@@ -66,22 +66,27 @@ class Batch:
     """
 
     __module__ = "tensorfill"
-    __slots__ = ("_columns", "_destination", "_has_columns", "_layout", "_lengths", "values")
+    __slots__ = ("_columns", "_destination", "_has_columns", "_lengths", "_plan", "values")
 
     def __init__(
         self,
         values: Any,
         columns: Array,
-        layout: BatchLayout,
+        plan: tuple[Any, ...],
         has_columns: bool,
         destination: Destination,
     ) -> None:
         self.values = values
         self._columns = columns
-        self._layout = layout
+        self._plan = plan  # A BatchLayout's fields, as plain tuples.
         self._has_columns = has_columns
         self._destination = destination
         self._lengths: Any = None
+
+    @property
+    def _layout(self) -> BatchLayout:
+        shape, rules = self._plan
+        return BatchLayout(shape, tuple(map(AxisRule._make, rules)))
 
     @property
     def lengths(self) -> Any:
@@ -97,7 +102,7 @@ class Batch:
 
     def _ragged_axes(self) -> tuple[Array, BatchLayout]:
         """The lengths and the layout without the axes that were not padded."""
-        shape, rules, _ = self._layout
+        shape, rules = self._layout
         columns = self._columns
         if len(rules) > 1:
             columns = np.ascontiguousarray(columns[:, np.argsort([rule.axis for rule in rules])])
@@ -105,7 +110,6 @@ class Batch:
         return columns, BatchLayout(
             (shape[0], *[shape[rule.axis + 1] for rule in rules]),
             tuple([AxisRule(at, rule.limit, rule.side, False) for at, rule in enumerate(rules)]),
-            False,
         )
 
     def mask(self, dtype: Any = bool, *, keep: Any = 1, pad: Any = 0) -> Any:
@@ -180,6 +184,6 @@ def sequence_mask(
     else:
         size = as_size(read_size(length, "length"), "length")
     shape = read_shape((*counts.shape, size))
-    layout = BatchLayout((counts.size, size), (AxisRule(0, size, as_side(side), False),), False)
+    layout = BatchLayout((counts.size, size), (AxisRule(0, size, as_side(side), False),))
     kept = np.minimum(counts.reshape(-1, 1), size)
     return _mask(kept, layout, shape, destination, dtype, keep, pad)

@@ -42,6 +42,8 @@ class BatchItems:
         self.torch_items: dict[int, Any] = {}
         self._has_records = dtype is not None and dtype.names is not None
         self.table = self._read(items)
+        if self.model is None:
+            self.model = self.table.first_tensor()
 
     def _read(self, items: Any) -> ItemTable:
         if type(items) not in (list, tuple):

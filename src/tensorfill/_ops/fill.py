@@ -12,11 +12,13 @@ from tensorfill._core.types import Array, Cast
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import Adapter, Launcher
-from tensorfill._native import common_value_for
 from tensorfill._ops.arguments import as_tensor, read_value
 from tensorfill._registry import KERNELS, find_kernel
 
 Target = TypeVar("Target")
+
+# Looked up once: the look-up would take as long as a small fill.
+_fill_number = KERNELS["fill_number", "cpu"]
 
 
 def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "checked") -> Target:
@@ -31,8 +33,7 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
     array([[0, 7, 0, 7],
            [0, 7, 0, 7]], dtype=int8)
     """
-    if where is None and (value := common_value_for(x, fill_value, cast)) is not None:
-        KERNELS["fill", "cpu"](x, value)
+    if where is None and _fill_number(x, fill_value, cast):
         return x
     adapter = adapter_for(x)
     region = adapter.writable(x)

@@ -11,11 +11,10 @@ from tensorfill._core.types import Cast, DType, Shape
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import Destination
-from tensorfill._native import common_shape, common_value
 from tensorfill._ops.arguments import as_tensor, read_dtype, read_shape, read_value
 from tensorfill._registry import KERNELS
 
-_WIDEST_COMMON_ITEM = 16
+_full_number = KERNELS["full_number", "cpu"]
 
 
 def scalar(fill_value: Any, dtype: Any, *, cast: Cast = "checked") -> Any:
@@ -52,10 +51,9 @@ def full(
            [255, 128,   0]], dtype=uint8)
     """
     if like is None and device is None and order == "C":
-        value = common_value(fill_value, dtype, cast)
-        sizes = common_shape(shape, _WIDEST_COMMON_ITEM)
-        if value is not None and sizes is not None:
-            return KERNELS["full", "cpu"](sizes, value)
+        result = _full_number(shape, fill_value, dtype, cast)
+        if result is not None:
+            return result
     if order not in ("C", "F"):
         raise ShapeError(f"order is {quote(order)}; it must be 'C' or 'F'")
     destination = find_destination(like, device, dtype)
@@ -81,11 +79,11 @@ def full_like(
     """
     if order not in ("C", "F", "A", "K"):
         raise ShapeError(f"order is {quote(order)}; it must be 'C', 'F', 'A' or 'K'")
-    if type(x) is np.ndarray and shape is None and device is None and order != "F":
-        value = common_value(fill_value, x.dtype if dtype is None else dtype, cast)
-        sizes = common_shape(x.shape, _WIDEST_COMMON_ITEM)
-        if value is not None and sizes is not None and x.flags.c_contiguous:
-            return KERNELS["full", "cpu"](sizes, value)
+    is_plain = type(x) is np.ndarray and x.flags.c_contiguous
+    if is_plain and shape is None and device is None and order != "F":
+        result = _full_number(x.shape, fill_value, x.dtype if dtype is None else dtype, cast)
+        if result is not None:
+            return result
     x = as_tensor(x, "x")
     adapter = adapter_for(x)
     destination = find_destination(None, device, dtype, x)

@@ -12,10 +12,11 @@ from tensorfill._core.types import Array, Cast, DType, Shape, Widths
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import HOST, Adapter
-from tensorfill._native import common_value, common_widths
 from tensorfill._ops.arguments import as_tensor, read_integers, read_shape, read_value
 from tensorfill._ops.fill import write
 from tensorfill._registry import KERNELS, find_kernel
+
+_pad_number = KERNELS["pad_number", "cpu"]
 
 
 def pad(
@@ -27,10 +28,8 @@ def pad(
     array([[9, 1, 2],
            [9, 9, 9]])
     """
-    if out is None and common_widths(x, pad_width):
-        value = common_value(fill_value, x.dtype, cast)
-        if value is not None:
-            return KERNELS["pad", "cpu"](x, pad_width, value)
+    if out is None and (result := _pad_number(x, pad_width, fill_value, cast)) is not None:
+        return result
     x = as_tensor(x, "x")
     adapter = adapter_for(x)
     source = adapter.pad_source(x)

@@ -1,6 +1,5 @@
 """From uneven items to one padded tensor."""
 
-import contextlib
 from typing import Any, Literal
 
 import numpy as np
@@ -20,13 +19,11 @@ from tensorfill._ops.batch import Batch
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.fill import write
 from tensorfill._ops.pad import check_out
-from tensorfill._registry import find_kernel
+from tensorfill._registry import KERNELS, find_kernel
 
 Side = Literal["right", "left", "center"]
 
-# What a first Python int or float suggests. Lists are mostly uniform, and trying that dtype
-# saves a pass over all their elements.
-_GUESSES = (np.dtype(np.int64), np.dtype(np.float64))
+_pad_batch_number = KERNELS["pad_batch_number", "cpu"]
 
 
 def pad_batch(
@@ -60,7 +57,7 @@ def pad_batch(
     array([3, 1])
     """
     options = read_options(axis, side, length, max_length, multiple_of, too_long)
-    chosen = read_dtype(dtype)
+    chosen = None if dtype is None else read_dtype(dtype)
     if out is not None:
         if like is not None or device is not None:
             raise UnsupportedError("out decides the kind and the device; leave like and device out")
@@ -83,41 +80,43 @@ def pad_items(
     cast: Cast,
     out: Any = None,
 ) -> Batch:
-    check_cast(cast)
     destination.check_takes_batches()
     table = source.table
+    needs_torch = bool(source.torch_items or source.torch_runs)
+    if out is None and not (needs_torch or source.loose):
+        stage = None if destination is HOST else destination.stage
+        if done := _pad_batch_number(table, options, fill_value, dtype, cast, stage):
+            staged, lengths, plan = done
+            return Batch(
+                destination.publish(staged), lengths, plan, options.has_columns, destination
+            )
+
+    check_cast(cast)
     count, rank, smallest, largest, dtypes, first_number = table.summary()
     if count == 0 and source.storage is not None:
         flat, flat_axis = source.storage
         smallest = largest = (*flat.shape[:flat_axis], 0, *flat.shape[flat_axis + 1 :])
         rank, dtypes = flat.ndim, (flat.dtype,)
     layout = plan_layout(count, rank, smallest, largest, options, table.shapes)
-
-    result = None
-    if dtype is None and first_number is None and len(dtypes) == 1 and not source.loose:
-        dtype = dtypes[0]
-    elif dtype is None:
-        if not (dtypes or layout.truncates) and first_number is not None:
-            result = _try_guess(source, layout, fill_value, first_number, destination, cast)
-        if result is None and (found := source.dtypes(count, dtypes)):
-            dtype = common_dtype(found)
-    elif is_open(dtype) and count:
+    if dtype is None and (found := source.dtypes(count, dtypes)):
+        dtype = common_dtype(found)
+    elif dtype is not None and is_open(dtype) and count:
         dtype = close_dtype(dtype, map(source.elements, range(count)))
+    value = _pad_value(fill_value, dtype, cast, layout)
+    region = None if out is None else check_out(out, layout.shape, value.dtype)
 
-    if result is None:
-        value = _pad_value(fill_value, dtype, cast, layout)
-        region = None if out is None else check_out(out, layout.shape, value.dtype)
-        if source.torch_items or source.torch_runs:
-            from tensorfill._ops.torch_batch import pad_with_torch
+    if needs_torch:
+        from tensorfill._ops.torch_batch import pad_with_torch
 
-            result = pad_with_torch(source, layout, value, cast, destination, out)
-        elif region is None:
-            result = destination.publish(_assemble(source, layout, value, cast, destination))
-        else:
-            is_copy = first_number is None and all(each == value.dtype for each in dtypes)
-            _assemble_into(out, region, source, layout, value, cast, is_copy and not source.loose)
-            result = out
-    return Batch(result, table.lengths(layout.rules), layout, options.has_columns, destination)
+        result = pad_with_torch(source, layout, value, cast, destination, out)
+    elif region is None:
+        result = destination.publish(_assemble(source, layout, value, cast, destination))
+    else:
+        is_copy = first_number is None and all(each == value.dtype for each in dtypes)
+        _assemble_into(out, region, source, layout, value, cast, is_copy and not source.loose)
+        result = out
+    plan = layout.shape, tuple(map(tuple, layout.rules))
+    return Batch(result, table.lengths(layout.rules), plan, options.has_columns, destination)
 
 
 def _pad_value(fill_value: Any, dtype: DType | None, cast: Cast, layout: BatchLayout) -> Array:
@@ -129,24 +128,6 @@ def _pad_value(fill_value: Any, dtype: DType | None, cast: Cast, layout: BatchLa
     value = read_value(fill_value, dtype, cast)
     read_shape(layout.shape, value.itemsize)
     return fit_value(value, layout.shape) if value.ndim else value
-
-
-def _try_guess(
-    source: BatchItems,
-    layout: BatchLayout,
-    fill_value: Any,
-    dtype: DType,
-    destination: Destination,
-    cast: Cast,
-) -> Any:
-    if dtype not in _GUESSES:
-        return None
-    with contextlib.suppress(FillValueError):  # The true dtype may yet hold the pad value.
-        value = _pad_value(fill_value, dtype, cast, layout)
-        staged = destination.stage(layout.shape, dtype)
-        if find_kernel("pad_batch", "cpu", dtype)(staged, source.table, layout, value, cast, True):
-            return destination.publish(staged)
-    return None
 
 
 def _assemble(

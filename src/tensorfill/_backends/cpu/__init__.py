@@ -1,6 +1,6 @@
 """Kernels for host memory. A region is a NumPy array, whichever framework owns the bytes."""
 
-from tensorfill._core.dtypes import ALL_FAMILIES
+from tensorfill._core.dtypes import ALL_FAMILIES, NUMERIC_FAMILIES
 from tensorfill._registry import declare_devices, declare_kernels
 
 declare_kernels(
@@ -13,6 +13,15 @@ declare_kernels(
         "pad_batch": f"{__name__}.pad:pad_batch",
     },
     dtypes=ALL_FAMILIES,
+)
+# Each is a whole call for plain arguments and a plain number, and declines anything else.
+declare_kernels(
+    "cpu",
+    {
+        name: f"tensorfill._native:{name}"
+        for name in ("fill_number", "full_number", "pad_number", "pad_batch_number")
+    },
+    dtypes=NUMERIC_FAMILIES,
 )
 declare_devices(f"{__name__}.runtime:list_devices")
 declare_kernels(

@@ -18,28 +18,28 @@ def _as_period(value: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(value, shape[len(shape) - value.ndim :])
 
 
+def _pad_in_one_pass(source: Array, widths: Widths, value: Array, out: Array) -> bool:
+    if has_holes(out.dtype):
+        return False
+    if value.ndim:
+        period = _as_period(value, out.shape)
+        return period.nbytes <= _MAX_PERIOD_BYTES and _native.pad(
+            source, widths, period.copy(), out
+        )
+    if out.flags.fnc:
+        return _native.pad(source.T, widths[::-1], value, out.T)
+    return _native.pad(source, widths, value, out)
+
+
 def pad(source: Array, widths: Widths, value: Array, out: Array | None = None) -> Array:
-    """`widths` may also be any form that _native.common_widths accepts."""
-    if out is None or not has_holes(out.dtype):
-        result = _native.pad(source, widths, value, out)
-        if result is not None:
-            return result
-    widths = tuple(map(tuple, np.broadcast_to(widths or 0, (source.ndim, 2)).tolist()))
-    shape = padded_shape(source.shape, widths)
     if out is None:
+        shape = padded_shape(source.shape, widths)
         out = _native.empty(shape[::-1] if source.flags.fnc else shape, source.dtype)
         if source.flags.fnc:  # np.pad keeps Fortran order too.
             _native.transpose_in_place(out, tuple(reversed(range(out.ndim))))
-    if not has_holes(out.dtype):
-        period = _as_period(value, shape)
-        if out.flags.fnc and value.ndim == 0:
-            if _native.pad(source.T, widths[::-1], value, out.T) is not None:
-                return out
-        elif period.nbytes <= _MAX_PERIOD_BYTES and (
-            _native.pad(source, widths, period.copy(), out) is not None
-        ):
-            return out
-    spread = np.broadcast_to(value, shape)
+    if _pad_in_one_pass(source, widths, value, out):
+        return out
+    spread = np.broadcast_to(value, out.shape)
     for window in borders(source.shape, widths):
         fill(out[window], spread[window])
     fill(out[interior(source.shape, widths)] if widths else out, source)
@@ -52,13 +52,12 @@ def pad_batch(
     layout: BatchLayout,
     value: Array,
     cast: Cast = "exact",
-    guessed: bool = False,
 ) -> bool:
     """`out` is in C order. False, with `out` unspecified, if the items must be converted first;
     arrays of out's dtype are never declined."""
     if value.ndim and not out.dtype.hasobject:
         value = np.ascontiguousarray(_as_period(value, out.shape))
-    if _native.pad_batch(out, table, layout.rules, value, cast, guessed):
+    if _native.pad_batch(out, table, layout.rules, value, cast):
         return True
     *_, dtypes, first_number = table.summary()
     if first_number is not None or any(dtype != out.dtype for dtype in dtypes):

@@ -23,6 +23,11 @@ _TORCH_DTYPES = {dtype: torch_dtype for torch_dtype, dtype in _NUMPY_DTYPES.item
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
+if hasattr(torch._C, "_increment_version"):
+    _native.register_torch(
+        torch.Tensor, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version
+    )
+
 
 def numpy_dtype(tensor: Tensor) -> DType:
     try:
@@ -65,6 +70,8 @@ def host_view(tensor: Tensor) -> Array | None:
 
     Tensor.numpy() would refuse bfloat16 and make the tensor unresizable for good.
     """
+    if (common := _native.common_tensor_view(tensor)) is not None:
+        return common
     if not (tensor.is_cpu and is_dense(tensor)):
         return None
     try:

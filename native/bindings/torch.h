@@ -1,0 +1,18 @@
+// Plain torch tensors without Python per tensor, and without building against torch. The rule is
+// host_view in _backends/torch/tensors.py; this takes its common case and declines the rest.
+#pragma once
+
+#include "python.h"
+
+namespace tensorfill::torch {
+
+// The memory of an exact torch.Tensor that is dense, on the CPU and outside autograd; else None.
+// The view's base is the tensor.
+nb::object view(nb::handle object);
+
+// For a tensor that view() took.
+bool is_inference(nb::handle tensor);
+void mark_written(nb::handle tensor);
+nb::object new_empty(nb::handle tensor, nb::handle shape);
+
+}  // namespace tensorfill::torch
