@@ -38,6 +38,7 @@ test-native: $(VENV)/.tools
 	scripts/test-native
 
 system-packages: $(VENV)/.dev
+	@$(ENSURE) 'python -c "import pyopencl; assert pyopencl.get_platforms()"' pocl-opencl-icd
 
 $(VENV)/.tools: pyproject.toml
 	@$(ENSURE) 'command -v c++' g++

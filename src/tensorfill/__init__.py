@@ -7,7 +7,7 @@ array([[   1,    2,    3],
        [   4, -100, -100]])
 """
 
-from tensorfill import paddle
+from tensorfill import opencl, paddle
 from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
 from tensorfill._core.errors import (
     DeviceError,
@@ -47,6 +47,7 @@ __all__ = [
     "full_like",
     "get_num_threads",
     "kernels",
+    "opencl",
     "pad",
     "pad_batch",
     "paddle",

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from support.opencl import OPENCL_TARGETS
 from tensorfill import _native
 
 
@@ -39,4 +40,4 @@ def host(instruction_set, streams):
 HOST_TARGETS = {name: partial(host, name, streams=False) for name in _native.instruction_sets()}
 HOST_TARGETS["streaming"] = partial(host, _native.instruction_sets()[0], streams=True)
 
-TARGETS = {**HOST_TARGETS}
+TARGETS = {**HOST_TARGETS, **OPENCL_TARGETS}

@@ -26,13 +26,16 @@ from tensorfill._interop.host import ARRAY_LIKE, BUFFER, DLPACK, MASKED, NUMPY
 _TENSOR_TYPES = {
     "torch": ("torch", "Tensor"),
     "jax": ("jax", "Array"),
+    "opencl": ("pyopencl.array", "Array"),
 }
 # Kinds that `like` may name: the module that they need, and what to install for it.
 _NAMED_KINDS = {
     "torch": ("torch", "torch"),
 }
 # Kinds that `device` chooses: the module and name of their own device type, and what to install.
-_DEVICE_KINDS: dict[str, tuple[str, str, str]] = {}
+_DEVICE_KINDS = {
+    "opencl": ("pyopencl", "CommandQueue", "tensorfill[opencl]"),
+}
 _TORCH_DEVICES = ("cuda", "mps", "xpu", "hpu", "mtia", "xla", "meta")
 _NEVER_TENSORS = {list, tuple, int, float, bool, complex, str, type(None)}
 

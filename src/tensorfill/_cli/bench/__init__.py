@@ -16,6 +16,7 @@ from tensorfill._core.errors import UnsupportedError, import_optional
 _GROUPS = (
     "fill",
     "pad",
+    "opencl",
     "sweep",
 )
 

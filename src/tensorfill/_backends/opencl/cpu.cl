@@ -1,0 +1,172 @@
+// Kernels for CPU devices. A work group is one work item, which goes through its tile in order.
+
+#define LINE 64
+#define MAX_PERIOD 48
+
+// Streaming stores skip the read of a line that is about to be replaced. They are Clang's.
+#ifdef __has_builtin
+#if __has_builtin(__builtin_nontemporal_store)
+#define STREAM(bytes, to) __builtin_nontemporal_store(bytes, to)
+#endif
+#if __has_builtin(__builtin_ia32_sfence)
+#define FINISH_STREAMING() __builtin_ia32_sfence()
+#endif
+#endif
+#ifndef STREAM
+#define STREAM(bytes, to) (*(to) = (bytes))
+#endif
+#ifndef FINISH_STREAMING
+#define FINISH_STREAMING() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+
+// One access at any address. vloadn and vstoren may be split into one for each element.
+typedef struct __attribute__((packed, may_alias)) {
+  ulong bytes;
+} Any8;
+typedef struct __attribute__((packed, may_alias)) {
+  ulong2 bytes;
+} Any16;
+typedef struct __attribute__((packed, may_alias)) {
+  ulong8 bytes;
+} AnyLine;
+
+INLINE void store_line(global uchar* to, ulong8 bytes, bool streams) {
+  if (streams) {
+    STREAM(bytes, (global ulong8*)to);
+  } else {
+    *(global ulong8*)to = bytes;
+  }
+}
+
+INLINE void store_lines(global uchar* to, global uchar* end, const uchar* repeated, uint phase,
+                        uint period, bool streams) {
+  const uint step = phase_of(LINE, period);
+  if (step == 0) {
+    const ulong8 bytes = ((const AnyLine*)(repeated + phase))->bytes;
+    for (; to < end; to += LINE) store_line(to, bytes, streams);
+    return;
+  }
+  for (; to < end; to += LINE) {
+    store_line(to, ((const AnyLine*)(repeated + phase))->bytes, streams);
+    phase += phase + step < period ? step : step - period;
+  }
+}
+
+// `at` counts from the tile's start, and may be up to a line before it.
+INLINE void store_16(global uchar* run, int at, const uchar* repeated, uint period) {
+  const uchar* from = repeated + phase_of(at + LINE * period, period);
+  ((global Any16*)(run + at))->bytes = ((const Any16*)from)->bytes;
+}
+
+// Rows have at least 16 bytes, so that the stores at their ends can overlap the others.
+kernel void fill_runs(PARAMETERS) {
+  const uint period = walk.period;
+  uchar repeated[MAX_PERIOD + LINE];
+  for (uint at = 0; at < period + LINE; at += 16) {
+    ((Any16*)(repeated + at))->bytes = pattern_bytes(pattern, phase_of(at, period));
+  }
+  FOR_EACH_TILE(index, walk) {
+    const Tile tile = find_tile(&walk, index);
+    for (int row = 0; row < tile.height; ++row) {
+      global uchar* run = target + tile.target + row * walk.y.target;
+      // Tiles meet where cache lines do. The buffer itself may start anywhere in one.
+      const int lead = (size_t)run % LINE;
+      const int first = tile.starts_row ? min(-lead & (LINE - 1), tile.width) : -lead;
+      const int stop = tile.ends_row ? tile.width : tile.width - lead;
+      const int last = first + ((stop - first) & -LINE);
+      for (int at = 0; at < first; at += 16) {
+        store_16(run, max(min(at, first - 16), 0), repeated, period);
+      }
+      const uint phase = phase_of(first + LINE * period, period);
+      // The compiler would merge a streaming and a plain store in one loop into a plain one.
+      if (walk.streams) {
+        store_lines(run + first, run + last, repeated, phase, period, true);
+      } else {
+        store_lines(run + first, run + last, repeated, phase, period, false);
+      }
+      for (int at = last; at < stop; at += 16) store_16(run, min(at, stop - 16), repeated, period);
+    }
+  }
+  if (walk.streams) FINISH_STREAMING();
+}
+
+// One bit for each of 64 mask bytes that is not zero.
+INLINE ulong mask_bits(global const uchar* mask) {
+  const ulong low_bits = 0x7f7f7f7f7f7f7f7f;
+  ulong bits = 0;
+#pragma unroll
+  for (int word = 0; word < 8; ++word) {
+    const ulong bytes = ((global const Any8*)mask)[word].bytes;
+    const ulong high_bits = (((bytes & low_bits) + low_bits) | bytes) & ~low_bits;
+    bits |= (high_bits * 0x0002040810204081) >> 56 << 8 * word;
+  }
+  return bits;
+}
+
+INLINE void repeat_cell(int cell, global uchar* to, long step, int count, ulong2 bytes) {
+  if (step == cell) {  // A constant step lets the loop be vectorised.
+    for (int x = 0; x < count; ++x) store_cell(cell, to + (long)x * cell, bytes);
+  } else {
+    for (int x = 0; x < count; ++x) store_cell(cell, to + x * step, bytes);
+  }
+}
+
+// Walks the set bits, because a branch for each cell is mispredicted half the time.
+INLINE int repeat_where(int cell, global uchar* to, long step, int count, ulong2 bytes,
+                        global const uchar* mask) {
+  int done = 0;
+  for (; done + 64 <= count; done += 64, to += 64 * step) {
+    ulong bits = mask_bits(mask + done);
+    if (bits == ~0ul) {
+      repeat_cell(cell, to, step, 64, bytes);
+      continue;
+    }
+    for (; bits; bits &= bits - 1) store_cell(cell, to + popcount(~bits & (bits - 1)) * step, bytes);
+  }
+  return done;
+}
+
+// `size` is at least 16.
+INLINE void copy_run(global uchar* to, global const uchar* from, long size) {
+  long at = 0;
+  for (; at + LINE <= size; at += LINE) {
+    ((global AnyLine*)(to + at))->bytes = ((global const AnyLine*)(from + at))->bytes;
+  }
+  for (; at < size; at += 16) {
+    const long start = min(at, size - 16);
+    ((global Any16*)(to + start))->bytes = ((global const Any16*)(from + start))->bytes;
+  }
+}
+
+INLINE void fill_cells(int cell, global uchar* target, global const uchar* source,
+                       global const uchar* mask, ulong8 pattern, const Walk* walk, Tile tile) {
+  const Axis step = walk->x;
+  const bool is_masked = mask && step.mask;
+  const bool is_run = source && step.target == cell && step.value == cell;
+  for (int row = 0; row < tile.height; ++row, advance(&tile, walk->y, 1)) {
+    if (mask && !is_masked && !mask[tile.mask]) continue;
+    global uchar* to = target + tile.target;
+    if (step.value == 0) {
+      const ulong2 bytes = value_cell(cell, source, pattern, tile.value);
+      if (!is_masked) {
+        repeat_cell(cell, to, step.target, tile.width, bytes);
+        continue;
+      }
+      global const uchar* chosen = mask + tile.mask;
+      int x = step.mask == 1 ? repeat_where(cell, to, step.target, tile.width, bytes, chosen) : 0;
+      for (; x < tile.width; ++x) {
+        if (chosen[x * step.mask]) store_cell(cell, to + x * step.target, bytes);
+      }
+    } else if (is_run && !is_masked && tile.width * cell >= 16) {
+      copy_run(to, source + tile.value, tile.width * cell);
+    } else {
+      for (int x = 0; x < tile.width; ++x) {
+        if (is_masked && !mask[tile.mask + x * step.mask]) continue;
+        const ulong2 bytes = value_cell(cell, source, pattern, tile.value + x * step.value);
+        store_cell(cell, to + x * step.target, bytes);
+      }
+    }
+  }
+}
+
+CELL_KERNELS

@@ -1,0 +1,138 @@
+"""Building the kernels, once for each context and device. PyOpenCL is imported on first use."""
+
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tensorfill._backends.opencl import forks
+from tensorfill._backends.opencl.errors import import_pyopencl
+from tensorfill._core.errors import DeviceError, UnsupportedError, quote
+
+
+class Style(NamedTuple):
+    """How a kind of device likes its work cut up. A work group writes one tile at a time."""
+
+    source: str
+    group_size: int
+    tile_bytes: int  # For the kernel that repeats a pattern along runs.
+    tile_cells: int  # For the kernels that move one cell at a time.
+    min_run: int  # Shorter runs are written as cells.
+
+
+CPU_STYLE = Style("cpu.cl", group_size=1, tile_bytes=256 << 10, tile_cells=64 << 10, min_run=32)
+GPU_STYLE = Style("gpu.cl", group_size=256, tile_bytes=16 << 10, tile_cells=2 << 10, min_run=128)
+
+
+class Program(NamedTuple):
+    kernels: dict[str, Any]
+    style: Style
+
+
+def style_for(device: Any) -> Style:
+    return CPU_STYLE if device.type & import_pyopencl().device_type.CPU else GPU_STYLE
+
+
+class CompileContext:
+    """Holds tensorfill's built kernels for one `pyopencl.Context`. Threads may share it.
+
+    Each context has a default one. Pass your own to `prepare_fill` to add compiler `options`, or
+    to count builds. Values, dtypes and shapes are kernel arguments, so a device needs one build.
+
+    >>> x = tensorfill.full(4, 0, "float32", device="opencl")
+    >>> compiled = tensorfill.opencl.CompileContext(x.context)
+    >>> for value in range(100):
+    ...     _ = tensorfill.prepare_fill(x, value, compile_context=compiled).run()
+    >>> x.get(), compiled.builds
+    (array([99., 99., 99., 99.], dtype=float32), 1)
+    """
+
+    __module__ = "tensorfill.opencl"
+
+    def __init__(self, context: Any, *, options: Iterable[str] = ()) -> None:
+        if not isinstance(context, import_pyopencl().Context):
+            raise UnsupportedError(
+                f"context is a {type(context).__name__}; give a pyopencl.Context, "
+                "such as queue.context"
+            )
+        is_several = isinstance(options, Iterable) and not isinstance(options, str)
+        self._options: tuple[Any, ...] = tuple(options) if is_several else (options,)
+        if not all(isinstance(option, str) for option in self._options):
+            raise UnsupportedError(f"options is {quote(options)}; give strings, such as ['-g']")
+        self._context = context
+        self._programs: dict[Any, Program] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def builds(self) -> int:
+        """How many programs have been compiled. The first fill on a device compiles its one.
+
+        >>> x = tensorfill.full(4, 0, device="opencl")
+        >>> tensorfill.opencl.CompileContext(x.context).builds
+        0
+        """
+        return len(self._programs)
+
+    def _program(self, queue: Any) -> Program:
+        if queue.context != self._context:
+            raise DeviceError(
+                "compile_context belongs to another OpenCL context than the array; "
+                "make one with CompileContext(x.context)"
+            )
+        device = queue.device
+        with self._lock:
+            if device not in self._programs:
+                self._programs[device] = _build(self._context, device, self._options)
+            return self._programs[device]
+
+
+def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
+    from importlib import resources  # It is slow to import.
+
+    cl = import_pyopencl()
+    name = device.name.strip()
+    if not device.endian_little:
+        raise DeviceError(f"{name} is big-endian; choose a little-endian device")
+    style = style_for(device)
+    files = resources.files(__package__)
+    source = "\n".join((files / file).read_text() for file in ("tiles.cl", style.source))
+    try:
+        # Without -w, PyOpenCL turns the compiler's remarks on vector ABIs into a warning.
+        built = cl.Program(context, source).build(["-cl-std=CL1.2", "-w", *options], [device])
+        kernels = {kernel.function_name: kernel for kernel in built.all_kernels()}
+    except cl.Error as error:
+        way_out = f"check the options {list(options)}" if options else "it must take OpenCL C 1.2"
+        raise DeviceError(f"the kernels failed to build for {name}; {way_out}\n{error}") from error
+    limit = min(
+        style.group_size,
+        device.max_work_item_sizes[0],
+        *(
+            kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+            for kernel in kernels.values()
+        ),
+    )
+    return Program(kernels, style._replace(group_size=1 << (limit.bit_length() - 1)))
+
+
+# A program retains its context, and PyOpenCL makes a new Context object at every query, so no
+# Context can tell when the last user has gone. The queues that use a default own it instead.
+_defaults: weakref.WeakValueDictionary[int, CompileContext] = weakref.WeakValueDictionary()
+_defaults_lock = threading.Lock()
+
+
+def program_for(queue: Any, compile_context: Any = None) -> Program:
+    forks.check(queue)
+    if compile_context is not None:
+        if not isinstance(compile_context, CompileContext):
+            raise UnsupportedError(
+                f"compile_context is a {type(compile_context).__name__}; "
+                "give a tensorfill.opencl.CompileContext"
+            )
+        return compile_context._program(queue)
+    held: tuple[CompileContext, Program] | None = getattr(queue, "_tensorfill", None)
+    if held is None:
+        context = queue.context
+        with _defaults_lock:
+            default = _defaults.setdefault(context.int_ptr, CompileContext(context))
+        held = queue._tensorfill = default, default._program(queue)
+    return held[1]

@@ -1,0 +1,165 @@
+"""From a strided walk to kernel launches: which kernel, how wide a store, and what tiles.
+
+Nothing here touches a device. tiles.cl reads what `_pack` writes.
+"""
+
+import itertools
+import math
+import struct
+from functools import lru_cache
+from typing import NamedTuple
+
+from tensorfill import _native
+from tensorfill._backends.opencl.programs import Style
+
+# A value of up to this size is passed in the kernel's arguments, and a larger one in a buffer.
+PATTERN_BYTES = 64
+WIDEST_CELL = 16
+# A pattern must hold a whole cell from any point of its first period.
+_MAX_PERIOD = PATTERN_BYTES - WIDEST_CELL
+_OUTER_AXES = 6
+# Groups loop over the tiles past this, so that a global size fits the 32 bits of any device.
+_MAX_GROUPS = 1 << 22
+# Where a row's ends share cache lines with its neighbours, short rows lose by streaming.
+_MIN_STREAMED_RUN = 1024
+_MIN_SERIAL_ROW = 8
+_FIRST_CACHE_BYTES = 16 << 10
+
+Steps = tuple[int, int, int]
+
+
+class Axis(NamedTuple):
+    size: int
+    target: int
+    value: int
+    mask: int
+
+
+_NO_AXIS = Axis(1, 0, 0, 0)
+
+
+class Launch(NamedTuple):
+    kernel: str
+    groups: int
+    walk: bytes
+
+
+class _Tiles(NamedTuple):
+    """Rows along `x`, stacked along `y`. `between` counts the outer axes' cells inside a `y`."""
+
+    x: Axis
+    y: Axis
+    outer: list[Axis]
+    between: int
+    width: int
+    height: int
+    lanes: int  # The work items of a group that share a row.
+
+
+@lru_cache(maxsize=1024)
+def plan(
+    style: Style,
+    axes: tuple[tuple[int, int, int, int], ...],
+    start: Steps,
+    alignment: int,
+    period: int,
+    is_masked: bool,
+    streams: bool,
+) -> tuple[Launch, ...]:
+    """`axes` include the bytes of an item, and `alignment` divides the buffers' addresses.
+
+    `period` is the size of a value that is passed as a pattern, and 0 for one in a buffer.
+    """
+    shift, simplified = _native.simplify_walk(list(axes))
+    start = start[0] + shift[0], start[1] + shift[1], start[2] + shift[2]
+    walk = [Axis(*axis) for axis in simplified]
+    run = walk.pop(0).size if walk and walk[0][1:] == (1, 1, 0) else 1
+    value_run = run
+    if run == period <= _MAX_PERIOD and not any(axis.value for axis in walk):
+        if walk and walk[0][1:] == (period, 0, 0):
+            run *= walk.pop(0).size
+        if run >= style.min_run and not is_masked:
+            tiles = _tile_runs(style, Axis(run, 1, 0, 0), walk, period)
+            return _launches(
+                "fill_runs", tiles, start, period, streams and run >= _MIN_STREAMED_RUN
+            )
+
+    steps = [step for axis in walk for step in (axis.target, axis.value)]
+    cell = math.gcd(WIDEST_CELL, alignment, run, start[0], start[1], *steps)
+    if run > value_run and cell % period == 0:  # Every cell holds the same whole periods.
+        inner = [Axis(run // cell, cell, 0, 0)]
+    else:
+        cell = math.gcd(cell, value_run)
+        inner = [Axis(value_run // cell, cell, cell, 0), Axis(run // value_run, value_run, 0, 0)]
+    tiles = _tile_cells(style, [axis for axis in inner if axis.size > 1] + walk)
+    return _launches(f"fill_cells_{cell}", tiles, start, 1, streams=False)
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _lanes(style: Style, stores: int) -> int:
+    return min(style.group_size, 1 << (stores - 1).bit_length())
+
+
+def _choose_rows(axes: list[Axis], wanted: int) -> tuple[Axis, list[Axis], int]:
+    """The innermost axis that is long enough to fill a tile, or else the longest."""
+    if not axes:
+        return _NO_AXIS, [], 1
+    at = max(range(len(axes)), key=lambda index: min(axes[index].size, wanted))
+    return axes[at], axes[:at] + axes[at + 1 :], math.prod(axis.size for axis in axes[:at])
+
+
+def _tile_runs(style: Style, run: Axis, axes: list[Axis], period: int) -> _Tiles:
+    # A quarter as many lanes as stores, so that the store at a ragged end idles few of them.
+    lanes = _lanes(style, max(run.size // (4 * WIDEST_CELL), 8))
+    # Each tile starts at the start of the pattern, and as far into a cache line as the row does.
+    width = _round_up(style.tile_bytes, math.lcm(period, 64, lanes * WIDEST_CELL))
+    height = _round_up(max(style.tile_bytes // run.size, 1), style.group_size // lanes)
+    return _Tiles(run, *_choose_rows(axes, height), width, height, lanes)
+
+
+def _tile_cells(style: Style, axes: list[Axis]) -> _Tiles:
+    x = axes[0] if axes else _NO_AXIS
+    lanes = _lanes(style, x.size)
+    height = _round_up(max(style.tile_cells // x.size, 1), style.group_size // lanes)
+    y, outer, between = _choose_rows(axes[1:], height)
+    if style.group_size == 1 and x.size < min(y.size, _MIN_SERIAL_ROW):
+        # A lone work item is quicker in a few long passes over a tile that stays in its cache.
+        width = style.tile_cells if x.size == 1 else max(_FIRST_CACHE_BYTES // y.target, 64)
+        return _Tiles(y, x, outer, 1, _round_up(width, 64), x.size, 1)
+    return _Tiles(x, y, outer, between, style.tile_cells, height, lanes)
+
+
+def _launches(
+    kernel: str, tiles: _Tiles, start: Steps, period: int, streams: bool
+) -> tuple[Launch, ...]:
+    """One, or one for each index of the shortest axes if the kernel has too few."""
+    if len(tiles.outer) <= _OUTER_AXES:
+        return (_pack(kernel, tiles, start, period, streams),)
+    by_size = sorted(tiles.outer, reverse=True)
+    tiles, looped = tiles._replace(outer=by_size[:_OUTER_AXES], between=1), by_size[_OUTER_AXES:]
+    launches = []
+    for indices in itertools.product(*(range(axis.size) for axis in looped)):
+        target, value, mask = start
+        for index, axis in zip(indices, looped, strict=True):
+            target += index * axis.target
+            value += index * axis.value
+            mask += index * axis.mask
+        launches.append(_pack(kernel, tiles, (target, value, mask), period, streams))
+    return tuple(launches)
+
+
+def _pack(kernel: str, tiles: _Tiles, start: Steps, period: int, streams: bool) -> Launch:
+    across, down = -(-tiles.x.size // tiles.width), -(-tiles.y.size // tiles.height)
+    count = across * down * math.prod(axis.size for axis in tiles.outer)
+    outer = tiles.outer + [_NO_AXIS] * (_OUTER_AXES - len(tiles.outer))
+    fields = (
+        *(count, *start),
+        *(*tiles.x, *tiles.y),
+        *(tiles.width, tiles.height, across, tiles.between, down),
+        *(tiles.lanes.bit_length() - 1, period, streams),
+        *itertools.chain.from_iterable(outer),
+    )
+    return Launch(kernel, min(count, _MAX_GROUPS), struct.pack(f"<{len(fields)}q", *fields))
