@@ -103,6 +103,9 @@ def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
     except cl.Error as error:
         way_out = f"check the options {list(options)}" if options else "it must take OpenCL C 1.2"
         raise DeviceError(f"the kernels failed to build for {name}; {way_out}\n{error}") from error
+    for kernel in kernels.values():
+        # Undeclared, each of the two by-value arguments costs PyOpenCL a C++ exception per call.
+        kernel.set_scalar_arg_dtypes([None, None, None, "V", "V"])
     limit = min(
         style.group_size,
         device.max_work_item_sizes[0],
