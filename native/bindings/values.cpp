@@ -112,7 +112,8 @@ nb::object common_value(nb::handle number, nb::handle dtype, nb::handle cast) {
 size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name, size_t start) {
   PyArrayObject* target = as_array(target_object);
   const auto size = static_cast<size_t>(PyArray_SIZE(target));
-  require(PyArray_ISCARRAY(target) && nb::len(source) == size && start <= size,
+  require(PyArray_IS_C_CONTIGUOUS(target) && PyArray_ISWRITEABLE(target) &&
+              nb::len(source) == size && start <= size,
           "convert needs a dense target as long as the source");
   const Cast cast = as_cast(cast_name);
   const NumberFormat* to = format_of(PyArray_DESCR(target));

@@ -81,7 +81,7 @@ def read_nested(
     count = math.prod(shape)
     # A list that repeats its rows can name more elements than memory holds. Find out at once.
     try:
-        np.empty(count, np.intp)
+        np.empty(shape, np.clongdouble if count == 0 else np.intp)
     except (ValueError, MemoryError):
         raise ShapeError(f"has shape {quote(shape)}, which is too large to read") from None
 

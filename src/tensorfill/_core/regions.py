@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tensorfill._core.errors import TargetError
-from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._core.types import DType, Shape, Widths
 
 
 class Region(NamedTuple):
@@ -18,17 +18,17 @@ class Region(NamedTuple):
     layout: str = "strided"
 
 
-def check_overlap(region: Region, value: Array, masked: bool) -> None:
+def check_overlap(region: Region, value_shape: Shape, masked: bool) -> None:
     """Refuse a fill whose elements share memory but would not all get the same bytes."""
     if region.strides is None or 0 in region.shape or not (itemsize := region.dtype.itemsize):
         return
-    value_shape = (1,) * (len(region.shape) - value.ndim) + value.shape
+    value_sizes = (1,) * (len(region.shape) - len(value_shape)) + value_shape
     axes = sorted(
         (abs(stride), size, masked or value_size > 1)
-        for stride, size, value_size in zip(region.strides, region.shape, value_shape, strict=True)
+        for stride, size, value_size in zip(region.strides, region.shape, value_sizes, strict=True)
         if size > 1
     )
-    is_uniform = not (masked or value.ndim) and all(step % itemsize == 0 for step, _, _ in axes)
+    is_uniform = not (masked or value_shape) and all(step % itemsize == 0 for step, _, _ in axes)
     extent = itemsize
     for stride, size, varies in axes:
         if stride < extent and not is_uniform and (stride or varies):
@@ -41,6 +41,21 @@ def check_overlap(region: Region, value: Array, masked: bool) -> None:
 
 def padded_shape(shape: Shape, widths: Widths) -> Shape:
     return tuple(before + size + after for size, (before, after) in zip(shape, widths, strict=True))
+
+
+def split_crops(shape: Shape, widths: Widths) -> tuple[tuple[slice, ...], Widths]:
+    """The part of an array that survives negative widths, and the padding around that part.
+
+    As in ONNX, a crop may reach past the array into the padding on its other side.
+    """
+    window, padding = [], []
+    for size, (before, after) in zip(shape, widths, strict=True):
+        start, total = min(max(-before, 0), size), before + size + after
+        kept = max(size + min(after, 0) - start, 0)
+        leading = min(max(before, 0), total)
+        window.append(slice(start, start + kept))
+        padding.append((leading, total - leading - kept))
+    return tuple(window), tuple(padding)
 
 
 def interior(shape: Shape, widths: Widths) -> tuple[slice, ...]:

@@ -1,9 +1,9 @@
 """One adapter for each kind of tensor. A framework is looked at only once the caller has
 imported it, or has asked for it by name."""
 
+import importlib
 import sys
 from functools import cache, lru_cache
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -41,8 +41,13 @@ _NEVER_TENSORS = {list, tuple, int, float, bool, complex, str, type(None)}
 
 
 @cache
+def interop_module(name: str) -> Any:
+    """The module beside this file for a framework. Importing it imports the framework."""
+    return importlib.import_module(f"{__name__}.{name}")
+
+
 def _adapter(kind: str) -> Adapter:
-    adapter: Adapter = resolve_name(f"{__name__}.{kind}:ADAPTER")
+    adapter: Adapter = interop_module(kind).ADAPTER
     return adapter
 
 

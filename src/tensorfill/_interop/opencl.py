@@ -81,7 +81,7 @@ class OpenCLAdapter(Adapter):
             region = self.writable(x)
             if region.dtype != value.dtype:
                 raise TargetError(f"the target is now {region.dtype}; prepare the fill again")
-            check_overlap(region, fit_value(value, region.shape), masked=False)
+            check_overlap(region, fit_value(value, region.shape).shape, masked=False)
             return _placement(x), x.events, fill.prepare(region.memory, value, compile_context)
 
         prepared = prepare_anew()

@@ -113,7 +113,10 @@ class TorchAdapter(Adapter):
     name = "torch"
 
     def to_host(self, x: Tensor) -> Array:
-        return tensors.to_host(x)
+        array = tensors.host_view(x)
+        if array is None and x.layout is torch.strided and not x.is_nested:
+            _check_storage(x)
+        return tensors.to_host(x) if array is None else array
 
     def shape(self, x: Tensor) -> Shape:
         if x.is_nested:

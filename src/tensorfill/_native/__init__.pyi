@@ -1,5 +1,5 @@
-"""The C++ core. A `common_` or `_number` function takes the usual input quickly and declines the rest, with
-None or False; the Python rule then decides, and words any error."""
+"""The C++ core. A `common_` or `_number` function takes the usual input quickly and declines the
+rest, with None or False; the Python rule then decides, and words any error."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

@@ -11,7 +11,7 @@ from tensorfill._core.errors import ShapeError, UnsupportedError, quote
 from tensorfill._core.inference import dtypes_of
 from tensorfill._core.nested import Elements, read_nested
 from tensorfill._core.types import Array, Cast, DType, Shape
-from tensorfill._interop import adapter_for, find_adapter, is_instance, read_tensor
+from tensorfill._interop import adapter_for, find_adapter, interop_module, is_instance, read_tensor
 from tensorfill._interop.base import Adapter
 from tensorfill._native import ItemTable
 from tensorfill._ops.ragged import Ragged
@@ -46,34 +46,37 @@ class BatchItems:
             self.model = self.table.first_tensor()
 
     def _read(self, items: Any) -> ItemTable:
-        if type(items) not in (list, tuple):
-            if isinstance(items, Ragged):
-                return self._read_runs(
-                    items.values, 0, items.offsets[-1][:-1], items.offsets[-1][1:]
-                )
-            if is_instance(items, "pyarrow", "Array") or is_instance(
-                items, "pyarrow", "ChunkedArray"
-            ):
-                from tensorfill._interop.arrow import read_segments
-
-                segments = read_segments(items)
-                self.storage = segments[0][0], 0
-                return ItemTable.from_runs(segments, 0)
-            if is_instance(items, "torch", "Tensor") and items.is_nested:
-                from tensorfill._interop.torch import jagged_runs
-
-                runs = jagged_runs(items)
-                return self._read(items.unbind()) if runs is None else self._read_runs(*runs)
-            if isinstance(items, str | bytes | Mapping) or not (
-                isinstance(items, Iterable) or hasattr(items, "__getitem__")
-            ):
-                raise UnsupportedError(
-                    f"items is a {type(items).__name__}; give an iterable of lists, arrays or "
-                    "tensors (Collator takes dicts)"
-                )
+        if type(items) not in (list, tuple) and (table := self._read_storage(items)) is not None:
+            return table
         if self._has_records:  # The native reader would take a record's tuple for an axis.
             items = [self._to_array(item, index) for index, item in enumerate(items)]
         return ItemTable.from_sequence(items, self._to_array)
+
+    def _read_storage(self, items: Any) -> ItemTable | None:
+        """None for an ordinary iterable."""
+        if isinstance(items, Ragged):
+            offsets = items.offsets[-1]
+            return self._read_runs(items.values, 0, offsets[:-1], offsets[1:])
+        if is_instance(items, "pyarrow", "Array") or is_instance(items, "pyarrow", "ChunkedArray"):
+            segments = interop_module("arrow").read_segments(items)
+            if segments is None:
+                return self._read([()] * len(items))
+            self.storage = segments[0][0], 0
+            return ItemTable.from_runs(segments, 0)
+        if is_instance(items, "torch", "Tensor") and items.is_nested:
+            runs = interop_module("torch").jagged_runs(items)
+            return self._read(items.unbind()) if runs is None else self._read_runs(*runs)
+        is_iterable = isinstance(items, Iterable) or hasattr(items, "__getitem__")
+        if (
+            isinstance(items, str | bytes | Mapping)
+            or not is_iterable
+            or not getattr(items, "ndim", 1)
+        ):
+            raise UnsupportedError(
+                f"items is a {type(items).__name__}; give an iterable of lists, arrays or "
+                "tensors (Collator takes dicts)"
+            )
+        return None
 
     def _host_array(self, adapter: Adapter, tensor: Any) -> Array | None:
         if self.model is None and adapter.name != "numpy":

@@ -12,7 +12,7 @@ from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError,
 from tensorfill._core.formats import format_of
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import MAX_RANK
-from tensorfill._interop import find_adapter, find_destination
+from tensorfill._interop import find_adapter, find_destination, interop_module
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import read_dtype
 from tensorfill._ops.batch import Batch
@@ -150,10 +150,8 @@ class Collator:
         options = self._options
         destination = find_destination(options["like"], options["device"], options["dtype"], model)
         if _in_data_loader_worker():
-            from tensorfill._interop.torch import for_data_loader
-
             default_to_one_thread()
-            return for_data_loader(destination)
+            destination = interop_module("torch").for_data_loader(destination)
         return destination
 
     def _pad(self, name: Any, column: Any, destination: Destination) -> Batch:

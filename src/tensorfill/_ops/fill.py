@@ -75,7 +75,7 @@ def write(adapter: Adapter, x: Any, region: Region, value: Array, mask: Any = No
         value = fit_value(value, region.shape)
     if value.base is not None or value.ndim:
         value = _apart_from(value, region)
-    check_overlap(region, value, mask is not None)
+    check_overlap(region, value.shape, mask is not None)
     if mask is None:
         find_kernel("fill", region.backend, region.dtype, region.layout)(region.memory, value)
     else:
@@ -123,7 +123,7 @@ def prepare_fill(
     adapter = adapter_for(x)
     region = adapter.writable(x)
     value = fit_value(_value_for(region, fill_value, cast), region.shape).copy()
-    check_overlap(region, value, masked=False)
+    check_overlap(region, value.shape, masked=False)
     kernel = find_kernel("fill", region.backend, region.dtype, region.layout)
     if (launch := adapter.prepare(x, value, compile_context)) is not None:
         return FillPlan(launch)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill._core.errors import ShapeError, TargetError, quote
-from tensorfill._core.regions import Region, check_overlap, padded_shape
+from tensorfill._core.regions import Region, check_overlap, padded_shape, split_crops
 from tensorfill._core.shapes import as_integer
 from tensorfill._core.types import Array, Cast, DType, Shape, Widths
 from tensorfill._core.values import fit_value
@@ -45,11 +45,7 @@ def pad(
     region = None if out is None else check_out(out, result_shape, dtype)
 
     if min(map(min, widths), default=0) < 0:
-        window = tuple(
-            slice(max(-before, 0), size + min(after, 0))
-            for size, (before, after) in zip(shape, widths, strict=True)
-        )
-        widths = tuple((max(before, 0), max(after, 0)) for before, after in widths)
+        window, widths = split_crops(shape, widths)
         x, source = (adapter.crop(x, window), None) if source is None else (x, source[window])
     if source is None:
         return adapter.pad(x, widths, value, out)
@@ -88,7 +84,7 @@ def check_out(out: Any, shape: Shape, dtype: DType) -> Region:
         raise TargetError(
             f"out is of {region.dtype}, and the result of {dtype}; they must be equal"
         )
-    check_overlap(region, np.empty(()), masked=True)
+    check_overlap(region, (), masked=True)
     return region
 
 
@@ -107,10 +103,11 @@ def _read_widths(pad_width: Any, shape: Shape) -> Widths:
         widths = tuple(by_axis)
     else:
         widths = _broadcast_widths(pad_width, rank)
-    for axis, (before, after) in enumerate(widths):
-        if (before < 0 or after < 0) and (cut := -min(before, 0) - min(after, 0)) > shape[axis]:
+    for axis, (size, (before, after)) in enumerate(zip(shape, widths, strict=True)):
+        if before + size + after < 0:
             raise ShapeError(
-                f"pad_width crops {quote(cut)} elements from axis {axis}, which has {shape[axis]}"
+                f"pad_width crops {quote(-before - after)} elements from axis {axis}, "
+                f"which has {size}"
             )
     return widths
 

@@ -4,27 +4,27 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 _MAX_CACHE_BYTES = 1 << 30
 
 
-def _words(path: Path) -> list[str]:
+def _words(folder: str, name: str) -> list[str]:
     try:
-        return path.read_text().split()
+        with open(os.path.join(folder, name)) as file:
+            return file.read().split()
     except (OSError, ValueError):
         return []
 
 
-def _cgroup_folders(controller: str, root: Path) -> Iterator[Path]:
+def _cgroup_folders(controller: str, root: str) -> Iterator[str]:
     """The process's group and all its ancestors, each of which may set a limit."""
-    for line in _words(root / "proc/self/cgroup"):
+    for line in _words(root, "proc/self/cgroup"):
         controllers, _, group = line.partition(":")[2].partition(":")
         # Version 2 lists no controllers and has a single tree.
         if not controllers or controller in controllers.split(","):
-            relative = Path(group.lstrip("/"))
-            for folder in (relative, *relative.parents):
-                yield root / "sys/fs/cgroup" / controllers / folder
+            names = list(filter(None, group.split("/")))
+            for depth in range(len(names) + 1):
+                yield os.path.join(root, "sys/fs/cgroup", controllers, *names[:depth])
 
 
 def _positive_integer(text: str) -> int | None:
@@ -34,11 +34,11 @@ def _positive_integer(text: str) -> int | None:
     return None
 
 
-def cpu_quota(root: Path = Path("/")) -> int | None:
+def cpu_quota(root: str = "/") -> int | None:
     quotas = []
     for folder in _cgroup_folders("cpu", root):
-        words = _words(folder / "cpu.max") or (
-            _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        words = _words(folder, "cpu.max") or (
+            _words(folder, "cpu.cfs_quota_us") + _words(folder, "cpu.cfs_period_us")
         )
         match list(map(_positive_integer, words)):
             case [int(quota), int(period)]:
@@ -46,12 +46,12 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
     return min(quotas, default=None)
 
 
-def memory_limit(root: Path = Path("/")) -> int | None:
+def memory_limit(root: str = "/") -> int | None:
     limits = [
         _positive_integer(word)
         for folder in _cgroup_folders("memory", root)
         for name in ("memory.max", "memory.limit_in_bytes")
-        for word in _words(folder / name)
+        for word in _words(folder, name)
     ]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

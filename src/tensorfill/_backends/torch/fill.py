@@ -16,7 +16,7 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
                 target = target.narrow(axis, 0, 1)
     try:
         if value.ndim == 0:
-            number = from_host(value) if integers is None else int(value)
+            number = from_host(value).item() if integers is None else int(value)
             target.fill_(number) if mask is None else target.masked_fill_(mask, number)
         elif mask is None:
             target.copy_(from_host(value).to(target.device))

@@ -1,0 +1,96 @@
+"""The main jobs at real sizes, each checked byte for byte against NumPy and timed beside it."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import tensorfill
+
+
+def compare(job: str, ours: Callable[[], np.ndarray], theirs: Callable[[], np.ndarray]) -> None:
+    actual, expected = ours(), theirs()
+    if (actual.shape, actual.tobytes()) != (expected.shape, expected.tobytes()):
+        raise SystemExit(f"{job}: the bytes differ from NumPy's")
+    del actual, expected
+    times: dict[Callable[[], np.ndarray], list[float]] = {ours: [], theirs: []}
+    for _ in range(9):
+        for contender, samples in times.items():
+            start = time.perf_counter()
+            contender()
+            samples.append(time.perf_counter() - start)
+    own, other = map(statistics.median, times.values())
+    print(f"{job:56}{own * 1e3:7.2f} ms{other / own:6.1f}x NumPy, same bytes")
+
+
+def padded_batch() -> None:
+    random = np.random.default_rng(0)
+    rows = [random.integers(0, 50_257, size).tolist() for size in random.integers(1, 513, 200)]
+
+    def row_loop() -> np.ndarray:
+        padded = np.full((len(rows), max(map(len, rows))), 50_256)
+        for index, row in enumerate(rows):
+            padded[index, : len(row)] = row
+        return padded
+
+    compare(
+        "200 token lists into a batch", lambda: tensorfill.pad_batch(rows, 50_256).values, row_loop
+    )
+
+
+def kv_cache() -> None:
+    # Layers, keys and values, sequences, heads, positions, head size.
+    shape = (12, 2, 4, 12, 1024, 64)
+    ours, theirs = np.empty(shape, "bfloat16"), np.empty(shape, "bfloat16")
+
+    def with_numpy() -> np.ndarray:
+        theirs.view(np.uint16).fill(0x7FC0)
+        return theirs
+
+    compare(
+        "GPT-2's bfloat16 KV cache (144 MiB) reset to NaN",
+        lambda: tensorfill.fill(ours, np.nan),
+        with_numpy,
+    )
+
+
+def attention_mask() -> None:
+    is_future = np.triu(np.ones((1024, 1024), bool), 1)
+    ours, theirs = np.zeros((2, 8, 1, 1024, 1024), "float16")
+
+    def with_numpy() -> np.ndarray:
+        np.copyto(theirs, np.finfo("float16").min, where=is_future)
+        return theirs
+
+    compare(
+        "a causal float16 attention mask, 8 x 1024 x 1024",
+        lambda: tensorfill.fill(ours, tensorfill.LOWEST, where=is_future),
+        with_numpy,
+    )
+
+
+def colour_window() -> None:
+    ours, theirs = np.zeros((2, 1080, 1920, 3), "uint8")
+    window, orange = np.s_[100:900, 300:1700], (255, 128, 0)
+
+    def with_tensorfill() -> np.ndarray:
+        tensorfill.fill(ours[window], orange)
+        return ours
+
+    def with_numpy() -> np.ndarray:
+        rows = theirs[window]
+        rows[0] = orange
+        rows[1:] = rows[0]
+        return theirs
+
+    compare("a colour window in a 1080p frame", with_tensorfill, with_numpy)
+
+
+if __name__ == "__main__":
+    batch = tensorfill.pad_batch([[464, 3290, 318], [15496]], 50_256, side="left", multiple_of=4)
+    print(f"A batch padded on the left:\n{batch.values}")
+    print(f"its mask:\n{batch.mask('int8')}\nand its positions:\n{batch.positions()}\n")
+    print(f"CPU path: {tensorfill.devices()[0].description}")
+    for job in (padded_batch, kv_cache, attention_mask, colour_window):
+        job()

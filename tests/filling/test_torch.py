@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import torch
+from support.strategies import same
+from support.torch_devices import DEVICES
+from torch.autograd import forward_ad
+
+import tensorfill
+from tensorfill import TargetError, UnsupportedError, _native, fill, full, full_like
+from tensorfill._backends.torch import DTYPE_NAMES, tensors
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+on_each_device = pytest.mark.parametrize("device", DEVICES)
+
+
+def raw(tensor):
+    return tensor.detach().cpu().contiguous().view(torch.uint8).numpy().tobytes()
+
+
+@on_each_device
+@pytest.mark.parametrize("name", DTYPE_NAMES)
+def test_every_dtype_gets_the_bytes_that_numpy_does(name, device):
+    x, expected = full((3, 4), 1, getattr(torch, name), device=device), full((3, 4), 1, name)
+    assert (x.dtype, x.device.type) == (getattr(torch, name), device)
+    for target in (x, expected):
+        fill(target[1:, ::2], tensorfill.HIGHEST)
+        fill(target[0], tensorfill.LOWEST, where=[True, False, False, True])
+        fill(target[:, 1], [tensorfill.LOWEST, 1, tensorfill.HIGHEST], where=[True, False, True])
+    assert raw(x) == expected.tobytes()
+
+
+def test_like_chooses_the_kind_and_never_the_dtype():
+    assert full(2, 1.5, like="torch").dtype == torch.float64
+    assert full(2, 1, like=torch.zeros(1, device="meta")).device.type == "meta"
+    assert same(full(2, 1, torch.int8, like="numpy"), np.int8([1, 1]))
+    assert full_like(np.zeros(2), 1, torch.int8).dtype == torch.int8
+    assert full(2, 1, device=torch.device("cpu")).tolist() == [1, 1]
+    with pytest.raises(UnsupportedError, match="torch has no"):
+        full(2, "text", like="torch")
+    with pytest.raises(UnsupportedError, match="torch has no int4"):
+        full(2, 1, torch.int4)
+
+
+@on_each_device
+def test_full_like_keeps_the_memory_format(device):
+    x = torch.zeros(2, 3, 4, 5, device=device).to(memory_format=torch.channels_last)
+    result = full_like(x.requires_grad_(), [[[1]], [[2]], [[3]]])
+    assert (result.stride(), result.device, result.requires_grad) == (x.stride(), x.device, False)
+    assert result[1, :, 2, 3].tolist() == [1, 2, 3]
+    assert full((2, 3), 1, order="F", like=x).stride() == (1, 2)
+
+
+@pytest.mark.parametrize("size", [4, 10_000_000])
+def test_tensors_stay_resizable(size):
+    x = torch.zeros(size)
+    for tensor in (fill(x, 1), full_like(x, 1), full_like(x, 0)):
+        assert tensor.resize_(size + 100).shape == (size + 100,)
+
+
+@pytest.mark.parametrize("value", [7, "7"])
+def test_backward_notices_a_fill_of_what_it_saved(value):
+    weight, x = torch.ones(3, requires_grad=True), torch.full((3,), 3.0)
+    loss = (weight * x).sum()
+    fill(x[1:], value)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [0.1, [0.1, 0.1, 0.1]])
+def test_filled_elements_pass_no_gradient(value, device):
+    leaf = torch.ones(2, 3, requires_grad=True, device=device)
+    doubled = leaf * 2
+    fill(doubled[0], value)
+    fill(doubled[1], value, where=torch.tensor([False, True, False], device=device))
+    doubled.sum().backward()
+    assert leaf.grad.tolist() == [[0, 0, 0], [2, 0, 2]]
+    assert raw(doubled) == np.float32([0.1, 0.1, 0.1, 2, 0.1, 2]).tobytes()
+
+
+def test_a_leaf_is_filled_only_without_grad():
+    leaf = torch.nn.Parameter(torch.zeros(2, dtype=torch.bfloat16))
+    with pytest.raises(TargetError, match="no_grad"):
+        fill(leaf, 1)
+    assert not leaf.any()
+    with torch.no_grad():
+        assert fill(leaf, 1 + 2**-8 + 2**-40).tolist() == [1 + 2**-7] * 2
+
+
+def test_a_dual_loses_its_tangent():
+    with forward_ad.dual_level():
+        dual = fill(forward_ad.make_dual(torch.ones(2), torch.ones(2)), 5)
+        assert [part.tolist() for part in forward_ad.unpack_dual(dual)] == [[5, 5], [0, 0]]
+
+
+def test_inference_tensors():
+    with torch.inference_mode():
+        x = fill(torch.zeros(2), 1)
+    with pytest.raises(TargetError, match="inference"):
+        fill(x, 2)
+    assert x.tolist() == [1, 1]
+
+
+def test_lazy_conjugates_read_back_the_value():
+    z = torch.zeros(2, dtype=torch.complex64)
+    assert fill(z.conj(), 1 + 2j).tolist() == [1 + 2j] * 2
+    assert fill(z.conj().imag, 5).tolist() == [5, 5]
+    assert tensorfill.scalar(z.conj()[0], "complex64") == 1 + 5j
+
+
+def test_tensors_without_plain_memory():
+    meta = torch.zeros(2, device="meta")
+    assert fill(meta, 1) is meta
+    assert torch.vmap(lambda row: fill(row, 3))(torch.zeros(2, 2)).tolist() == [[3, 3]] * 2
+    assert torch.func.functionalize(lambda x: fill(x[1:], 3))(torch.zeros(2)).tolist() == [3]
+    jagged = torch.nested.nested_tensor([torch.zeros(1), torch.zeros(2)], layout=torch.jagged)
+    assert fill(jagged, 4).values().tolist() == [4] * 3
+    with torch._subclasses.FakeTensorMode():
+        assert fill(torch.zeros(2), 1).shape == (2,)
+    with pytest.raises(UnsupportedError, match="to_dense"):
+        fill(torch.zeros(2).to_sparse(), 1)
+    with pytest.raises(UnsupportedError, match="plain number"):
+        fill(torch.zeros(2, dtype=torch.int8).view(torch.int4), 1)
+    with pytest.raises(TargetError):
+        fill(torch._efficientzerotensor(3), 1)
+
+
+@on_each_device
+@pytest.mark.parametrize("size", [0, 8])
+def test_a_storage_that_was_shrunk(size, device):
+    x = torch.zeros(1000, device=device)[4:]
+    x.untyped_storage().resize_(size)
+    for call in (lambda: fill(x, 1), lambda: tensorfill.pad(x, 1)):
+        with pytest.raises(TargetError, match="storage"):
+            call()
+    with pytest.raises(tensorfill.TensorfillError, match="storage"):
+        full(996, x)
+
+
+@on_each_device
+def test_expanded_tensors(device):
+    x = torch.zeros(3, device=device).expand(2, 3)
+    with pytest.raises(TargetError, match="share memory"):
+        fill(x, 1, where=torch.eye(2, 3, dtype=torch.bool))
+    assert fill(x, 1).tolist() == [[1] * 3] * 2
+    assert fill(x, [1, 2, 3]).tolist() == [[1, 2, 3]] * 2
+
+
+@on_each_device
+def test_a_mask_inside_the_target(device):
+    flags = torch.arange(3000, device=device) % 3 == 0
+    fill(flags[1:], True, where=flags[:-1])
+    assert flags.tolist() == [True, True, False] * 1000
+
+
+def test_the_native_view_equals_the_python_view(monkeypatch):
+    base = torch.arange(24.0).reshape(2, 3, 4)
+    cases = [base, base[1, ::2, 1:].T, base[0, 0, 1], base[:, :1].expand(2, 5, 4), base.bfloat16()]
+    native = list(map(_native.common_tensor_view, cases))
+    monkeypatch.setattr(_native, "common_tensor_view", lambda tensor: None)
+    for tensor, view in zip(cases, native, strict=True):
+        assert view.__array_interface__ == tensors.host_view(tensor).__array_interface__
+        assert view.base is tensor

@@ -1,0 +1,120 @@
+import pickle
+from collections import UserDict
+
+import numpy as np
+import pytest
+import torch
+from support.processes import run_python
+
+from tensorfill import Collator, FillValueError, ShapeError, UnsupportedError
+
+SAMPLES = [
+    {
+        "ids": [5, 0, 7],
+        "labels": [1],
+        "mask": [1, 1, 1],
+        "score": 1,
+        "box": np.ones(2),
+        "tags": ["a"],
+    },
+    {"ids": [8], "labels": [2, 3], "mask": [1], "score": 0.5, "box": [3, 4], "tags": []},
+]
+EXPECTED = {
+    "ids": [[5, 0, 7], [0, 0, 8]],
+    "labels": [[-100, 1], [2, 3]],
+    "mask": [[1, 1, 1], [0, 0, 1]],
+    "score": [1, 0.5],
+    "box": [[1, 1], [3, 4]],
+    "tags": [["a"], []],
+}
+
+
+def collator(**options):
+    return Collator({"ids": 0, "labels": -100}, masks={"mask": "ids"}, side="left", **options)
+
+
+def as_lists(batch):
+    return {
+        name: field if isinstance(field, list) else field.tolist() for name, field in batch.items()
+    }
+
+
+@pytest.mark.parametrize(("like", "kind"), [(None, np.ndarray), ("torch", torch.Tensor)])
+def test_fields_are_padded_stacked_or_passed_on(like, kind):
+    columns = {name: [sample[name] for sample in SAMPLES] for name in SAMPLES[0]}
+    collate = pickle.loads(pickle.dumps(collator(like=like)))
+    for samples in (SAMPLES, list(map(UserDict, SAMPLES)), columns):
+        batch = collate(samples)
+        assert as_lists(batch) == EXPECTED
+        assert [type(field) for field in batch.values()] == [kind] * 5 + [list]
+        assert str(batch["mask"].dtype).endswith("int64")
+
+
+def test_one_tensor_makes_every_field_a_tensor():
+    weight = torch.tensor(2.0, requires_grad=True)
+    batch = Collator({"ids": 0})([{"y": True, "ids": torch.tensor([1]), "w": weight}] * 2)
+    assert [field.dtype for field in batch.values()] == [torch.bool, torch.int64, torch.float32]
+    assert batch["w"].requires_grad
+
+
+def test_no_samples():
+    assert {name: field.shape for name, field in collator()([]).items()} == dict.fromkeys(
+        ["ids", "labels", "mask"], (0, 0)
+    )
+
+
+@pytest.mark.parametrize(
+    ("samples", "error", "message"),
+    [
+        (SAMPLES, ShapeError, "field 'labels': sample 1 .*no pad value.*fill_values"),
+        ([{"ids": [1], "x": []}, {"ids": [1], "x": [1]}], ShapeError, "field 'x'"),
+        ([{"ids": [1], "x": 1}, {"ids": [1]}], ShapeError, "sample 1 lacks the field 'x'"),
+        ([{"tokens": [1]}], ShapeError, "lack the field 'ids'"),
+        ([{"ids": [1, 2, 3, 4]}], ShapeError, "field 'ids': item 0 has 4"),
+        ([[1, 2]], UnsupportedError, "pad_batch takes lists"),
+    ],
+)
+def test_bad_samples(samples, error, message):
+    with pytest.raises(error, match=message):
+        Collator({"ids": 0}, max_length=3)(samples)
+
+
+def test_bad_options_fail_at_construction():
+    with pytest.raises(FillValueError, match="'ids' is unset"):
+        Collator({"ids": None})
+    with pytest.raises(ShapeError, match="padded field"):
+        Collator({"ids": 0}, masks={"mask": "input_ids"})
+    with pytest.raises(ShapeError, match="side"):
+        Collator({"ids": 0}, side="up")
+    for option in ("padding", "out"):
+        with pytest.raises(UnsupportedError, match=f"no option {option}"):
+            Collator({"ids": 0}, **{option: True})
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_data_loader_with_two_workers(start_method):
+    output = run_python(
+        f"""
+        import warnings, torch, tensorfill
+
+        warnings.filterwarnings("ignore", "This DataLoader will create")
+        tensorfill.full(10_000_000, 1)  # The pool is running when the workers fork.
+        collate = tensorfill.Collator({{"ids": -1}}, masks={{"mask": "ids"}}, like="torch")
+
+        def checking(samples):
+            batch = collate(samples)
+            assert all(field.is_shared() for field in batch.values())
+            assert tensorfill.get_num_threads() == 1
+            return batch
+
+        samples = [{{"ids": list(range(20_000 * size)), "label": size}} for size in range(8)]
+        loader = torch.utils.data.DataLoader(
+            samples, batch_size=2, num_workers=2, multiprocessing_context="{start_method}",
+            collate_fn=checking if "{start_method}" == "fork" else collate,
+        )
+        for batch in loader:
+            assert torch.equal(batch["mask"] == 1, batch["ids"] >= 0)
+            print(*(batch["mask"].sum(1) // 20_000).tolist(), *batch["label"].tolist())
+        """
+    )
+    assert output.splitlines() == ["0 1 0 1", "2 3 2 3", "4 5 4 5", "6 7 6 7"]

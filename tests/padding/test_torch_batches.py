@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support.batches import cases, twin
+from support.torch_devices import DEVICES
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tensorfill import FillValueError, Ragged, pad_batch, sequence_mask
+
+on_each_device = pytest.mark.parametrize("device", DEVICES)
+
+
+@on_each_device
+@given(
+    cases(first_axis_only=True),
+    st.sampled_from(["left", "right"]),
+    st.sampled_from([torch.int32, torch.bfloat16]),
+)
+def test_equals_pad_sequence(device, case, side, dtype):
+    tensors = [torch.from_numpy(item).to(device, dtype) for item in case.items]
+    expected = pad_sequence(tensors, True, -1, side)
+    jagged = torch.nested.nested_tensor(tensors, layout=torch.jagged)
+    for items in (tensors, jagged, Ragged(jagged.values(), jagged.offsets())):
+        batch = pad_batch(items, -1, side=side)
+        assert batch.values.dtype == dtype
+        assert torch.equal(batch.values, expected)
+        assert torch.equal(batch.lengths, jagged.offsets().diff())
+
+
+@on_each_device
+@given(cases(), st.sampled_from([None, torch.float16, torch.float64]), st.data())
+def test_gradients_reach_the_kept_elements(device, case, dtype, data):
+    expected, kept = twin(case.items, -1, **case.options)
+    leaves = [
+        torch.tensor(item, dtype=torch.float32, device=device, requires_grad=True)
+        for item in case.items
+    ]
+    forms = [lambda x: x, lambda x: x, torch.Tensor.double, lambda x: x.detach().cpu().numpy()]
+    items = [leaves[0], *(data.draw(st.sampled_from(forms))(leaf) for leaf in leaves[1:])]
+    values = pad_batch(items, -1, dtype, **case.options).values
+    assert values.is_contiguous()
+    assert (values.shape, values.tolist()) == (expected.shape, expected.tolist())
+    (values * values.detach()).sum().backward()
+    for leaf, item, whole, part in zip(leaves, items, case.items, kept, strict=True):
+        if isinstance(item, torch.Tensor):
+            assert leaf.grad.tolist() == (whole * np.isin(whole, part)).tolist()
+
+
+@on_each_device
+def test_tracked_items_follow_the_cast(device):
+    tricky = torch.tensor([1 + 2**-11 + 2**-40, 1e9], dtype=torch.float64, device=device)
+    items = [tricky[:1].requires_grad_(), tricky]
+    with pytest.raises(FillValueError, match="item 1, position 1"):
+        pad_batch(items, 0, "float16", side="left", length=3)
+    assert pad_batch(items, 0, "float16", cast="saturate").values[1].tolist() == [1 + 2**-10, 65504]
+
+
+@on_each_device
+def test_jagged_tensors_with_holes_and_gradients(device):
+    values = torch.arange(12.0, device=device).reshape(2, 6).requires_grad_()
+    offsets, lengths = torch.tensor([0, 3, 6], device=device), torch.tensor([1, 2], device=device)
+    jagged = torch.nested.nested_tensor_from_jagged(values, offsets, lengths, jagged_dim=2)
+    for items in (jagged.detach(), jagged):
+        padded = pad_batch(items, -1, axis=1).values
+        assert padded.tolist() == [[[0, -1], [6, -1]], [[3, 4], [9, 10]]]
+    padded.sum().backward()
+    assert values.grad.tolist() == [[1, 0, 0, 1, 1, 0]] * 2
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.operations = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.operations.append(operation)
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("device", sorted({"meta", *DEVICES} - {"cpu"}))
+def test_the_number_of_operations_does_not_grow_with_the_batch(device):
+    def operations(items, **options):
+        with Recorder() as recorder:
+            assert pad_batch(items, side="left", **options).values.device.type == device
+        return recorder.operations
+
+    few, many = ([torch.ones(size, 3, device=device) for size in range(1, n)] for n in (3, 50))
+    assert operations(few) == operations(many)
+    from_host = operations([[1] * size for size in range(50)], device=device)
+    assert from_host.count(torch.ops.aten._to_copy.default) == 1
+
+
+@on_each_device
+def test_everything_from_a_torch_batch_is_torch(device):
+    batch = pad_batch([[1, 2], [3]], like="torch", device=device)
+    parts = [batch.values, batch.lengths, batch.mask(), batch.positions(), *batch.unpad()]
+    assert {part.device.type for part in [*parts, sequence_mask(batch.lengths)]} == {device}
+    assert batch.mask(torch.bfloat16, keep=0, pad="-inf").tolist() == [[0, 0], [0, -np.inf]]
+    assert pad_batch([batch.values[0]], like="numpy").values.tolist() == [[1, 2]]
+    assert pad_batch([[1], batch.values[0]], device="cpu").values.tolist() == [[1, 0], [1, 2]]
+
+
+@on_each_device
+def test_out(device):
+    outs = [torch.zeros(2, 2, device=device), torch.zeros(2, 2).share_memory_()]
+    if device == "cuda":
+        outs.append(torch.zeros(2, 2, pin_memory=True))
+    for out in outs:
+        for items in (
+            [[1, 2], [3]],
+            [torch.tensor([1.0, 2.0], device=device), torch.tensor([3.0])],
+        ):
+            version = out.zero_()._version
+            assert pad_batch(items, 9, out=out).values is out
+            assert (out.tolist(), out._version > version) == ([[1, 2], [3, 9]], True)
+    assert outs[1].is_shared()
