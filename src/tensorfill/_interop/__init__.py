@@ -52,7 +52,7 @@ def _adapter(kind: str) -> Adapter:
 
 
 def _load(kind: str, module: str, install: str, error: type[TensorfillError]) -> Adapter:
-    if module not in sys.modules:
+    if sys.modules.get(module) is None:
         import_optional(module, install, error)
     return _adapter(kind)
 
