@@ -1,0 +1,112 @@
+"""Awkward places for bytes: seams of tiles, many axes, aliases, foreign and huge buffers."""
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.opencl import TINY_TILE_STYLES, styled_queue
+from support.strategies import as_bytes, broadcastable, layouts, random_array, random_bytes, seeds
+
+import tensorfill
+
+
+@pytest.fixture(params=TINY_TILE_STYLES)
+def styled(request):
+    return styled_queue(TINY_TILE_STYLES[request.param])
+
+
+def twin_views(queue, layout, seed):
+    host = random_bytes(layout.size, seed)
+    whole = cla.to_device(queue, host)
+    place = {"offset": layout.offset, "strides": layout.strides, "events": whole.events}
+    return host, whole, cla.Array(queue, layout.shape, layout.dtype, data=whole.data, **place)
+
+
+@given(layouts(), seeds, st.data())
+def test_fills_across_tiny_tiles_with_device_masks(styled, layout, seed, data):
+    host, whole, x = twin_views(styled, layout, seed)
+    shape = data.draw(st.one_of(st.just(()), broadcastable(layout.shape)))
+    value, selected, where = random_array(shape, layout.dtype, seed), True, None
+    if data.draw(st.booleans()):
+        mask_layout = data.draw(layouts(np.dtype("u1"), data.draw(broadcastable(layout.shape))))
+        mask_host, mask_whole, where = twin_views(styled, mask_layout, seed + 1)
+        mask_host &= 0x82  # Any byte but zero selects.
+        mask_whole.set(mask_host)
+        selected = mask_layout.over(mask_host) != 0
+    tensorfill.fill(x, value, where=where)
+    np.copyto(as_bytes(layout.over(host)), as_bytes(value), where=selected)
+    assert whole.get().tobytes() == host.tobytes()
+
+
+@pytest.mark.parametrize("period", [1, 3, 16, 20, 47, 48, 49, 64, 65])
+def test_long_rows_of_any_period_and_alignment(styled, period):
+    host, value = random_bytes((67, 40_003), 0), random_bytes(period, 1)
+    x, repeats = cla.to_device(styled, host), 40_000 // period
+    place = {"offset": 1, "strides": (40_003, period, 1), "events": x.events}
+    tensorfill.fill(cla.Array(styled, (67, repeats, period), "u1", data=x.data, **place), value)
+    host[:, 1 : 1 + repeats * period] = np.tile(value, repeats)
+    assert x.get().tobytes() == host.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(3,) * 11, (3, 500, 3, 4, 3)])
+def test_many_axes_that_do_not_merge(styled, shape):
+    host, window = np.zeros(shape, np.uint16), (slice(1, None),) * len(shape)
+    x, value = cla.to_device(styled, host), random_array(host[window].shape, host.dtype, 0)
+    tensorfill.fill(x[window], value)
+    host[window] = value
+    assert x.get().tobytes() == host.tobytes()
+
+
+def test_a_mask_inside_its_target_is_read_first(queue):
+    host = np.zeros(100_000, np.uint8)
+    host[4096::7] = 1
+    x = cla.to_device(queue, host)
+    tensorfill.fill(x[1:], 1, where=x[:-1])
+    x.finish()
+    alias = cla.Array(queue, 90_000, "u1", data=x.data.get_sub_region(4096, 90_000))
+    tensorfill.fill(x[4097:94_097], 1, where=alias)
+    host[4097::7] = host[4098:94_097:7] = 1
+    assert x.get().tobytes() == host.tobytes()
+
+
+def test_padding_an_array_into_its_own_buffer(queue):
+    host = np.arange(50_000, dtype=np.int32)
+    x = cla.to_device(queue, host)
+    tensorfill.pad(x[:-5], (3, 2), fill_value=-1, out=x)
+    assert x.get().tobytes() == np.pad(host[:-5], (3, 2), constant_values=-1).tobytes()
+
+
+@pytest.mark.parametrize("value", [7, np.arange(100)])
+@pytest.mark.parametrize("skip", [1, 4, 24])
+def test_a_buffer_over_misaligned_host_memory(queue, skip, value):
+    memory = np.zeros(4100, np.uint8)[skip : skip + 4000]
+    buffer = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+    x = tensorfill.fill(cla.Array(queue, (10, 100), "u4", data=buffer), value)
+    assert x.get().tobytes() == np.full((10, 100), value, "u4").tobytes()
+
+
+def test_shared_virtual_memory(queue):
+    allocator = cl.tools.SVMAllocator(queue.context, alignment=0, queue=queue)
+    x = cla.to_device(queue, np.zeros(300, np.int32), allocator=allocator)
+    tensorfill.fill(x[1:], 5)
+    assert tensorfill.pad(x, (0, 1), fill_value=x[1]).get().tolist() == [0] + [5] * 300
+
+
+def test_offsets_past_32_bits(queue):
+    """Only the corners are touched, so that a CPU device needs little real memory."""
+    size = 2**32 + 4096
+    if size > queue.device.max_mem_alloc_size:  # Then the refusal is all that can be checked.
+        with pytest.raises(MemoryError):
+            tensorfill.full(size, 1, "uint8", device=queue)
+        return
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+    ends = cla.Array(queue, (2, 4096), "u1", data=buffer, strides=(2**32, 1))
+    tensorfill.fill(ends, 1)
+    tensorfill.fill(ends[1, 1:], 2)
+    tensorfill.fill(ends[::-1, 2:5], [[3], [4]], where=[True, False, True])
+    assert [ends[row, :6].get().tolist() for row in (0, 1)] == [
+        [1, 1, 4, 1, 4, 1],
+        [1, 2, 3, 2, 3, 2],
+    ]
