@@ -127,7 +127,7 @@ bool ItemTable::add_list(PyObject* list) {
     if (!dtype) return false;
     if (!first_number_dtype_) first_number_dtype_ = dtype;
   }
-  entries_.push_back({nullptr, list, geometry_.size(), rank, -1});
+  entries_.push_back({nullptr, list, nullptr, geometry_.size(), rank, -1});
   for (int axis = 0; axis < rank; ++axis) geometry_.push_back(shape[axis]);
   measure_last();
   return true;
@@ -137,7 +137,8 @@ ptrdiff_t* ItemTable::add_array(PyArrayObject* array, const uint8_t* data) {
   const int rank = PyArray_NDIM(array);
   require(rank > 0, "an item needs an axis");
   const size_t geometry = geometry_.size();
-  entries_.push_back({data, nullptr, geometry, rank, index_of(PyArray_DESCR(array))});
+  entries_.push_back(
+      {data, nullptr, PyArray_DESCR(array), geometry, rank, index_of(PyArray_DESCR(array))});
   for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_DIM(array, axis));
   for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_STRIDE(array, axis));
   return geometry_.data() + geometry;
@@ -174,8 +175,7 @@ int ItemTable::index_of(PyArray_Descr* dtype) {
 nb::object ItemTable::item(size_t index) const {
   const Entry& entry = entries_.at(index);
   if (entry.list) return nb::borrow(entry.list);
-  return new_view(as_dtype(dtypes_[entry.dtype]), entry.rank, shape(entry), strides(entry),
-                  entry.data, owners_);
+  return new_view(entry.own_dtype, entry.rank, shape(entry), strides(entry), entry.data, owners_);
 }
 
 PyObject* ItemTable::row_of(const Entry& entry, const ptrdiff_t* index) const {

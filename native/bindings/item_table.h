@@ -13,6 +13,8 @@ class ItemTable {
   struct Entry {
     const uint8_t* data;  // Of an array; null for a list.
     PyObject* list;
+    // An array's own instance: equal StringDTypes keep their strings in different arenas.
+    PyArray_Descr* own_dtype;
     size_t geometry;  // Where its shape, and an array's strides after that, begin.
     int rank;
     int dtype;  // Of an array, as an index into dtypes().

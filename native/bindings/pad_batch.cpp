@@ -208,9 +208,8 @@ bool may_overlap(const ItemTable& table, nb::handle other) {
   for (size_t item = 0; item < table.size(); ++item) {
     const ItemTable::Entry& entry = table[item];
     if (entry.list) continue;
-    const auto [first, last] =
-        span_of(entry.data, entry.rank, table.shape(entry), table.strides(entry),
-                PyDataType_ELSIZE(as_dtype(table.dtypes()[entry.dtype])));
+    const auto [first, last] = span_of(entry.data, entry.rank, table.shape(entry),
+                                       table.strides(entry), PyDataType_ELSIZE(entry.own_dtype));
     if (first < high && low < last) return true;
   }
   return false;

@@ -144,6 +144,13 @@ def test_vector_values_and_records():
     assert pad_batch([[(1, 2)], []], (8, 9), "i4,i4").values.tolist() == [[(1, 2)], [(8, 9)]]
 
 
+def test_long_variable_strings():
+    rows = [["a" * 30, "b" * 300], ["c" * 40]]
+    for items in (rows, [np.array(row, "T") for row in rows]):
+        assert pad_batch(items, "-" * 20, "T").values.tolist() == [rows[0], ["c" * 40, "-" * 20]]
+    assert pad_batch(Ragged(np.array(rows[0], "T"), [0, 2]), "").values.tolist() == rows[:1]
+
+
 def test_empty_batches():
     assert pad_batch([]).values.shape == pad_batch([]).mask().shape == (0, 0)
     assert pad_batch([], length=4).positions().shape == (0, 4)

@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfill._core.errors import FillValueError, UnsupportedError
-from tensorfill._core.types import Array
+from tensorfill._core.types import Array, DType
 
 Segment = tuple[Array, Array, Array]
 
 _NULL_ADVICE = "replace it with fill_null, or drop the row"
-_OFFSET_DTYPES = {pa.ListType: np.dtype(np.int32), pa.LargeListType: np.dtype(np.int64)}
+_OFFSET_DTYPES: dict[type, DType] = {
+    pa.ListType: np.dtype(np.int32),
+    pa.LargeListType: np.dtype(np.int64),
+}
 _LIST_TYPES = (*_OFFSET_DTYPES, pa.FixedSizeListType)
 # By Arrow's type id, the types whose buffer is a NumPy array as it stands.
 _NUMBER_DTYPES = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIlLefd"}
