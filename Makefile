@@ -7,12 +7,19 @@ ENSURE := scripts/ensure-packages
 NATIVE_SOURCES := $(shell find native -name '*.cpp' -o -name '*.h')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test bench build format lint test-python test-native system-packages
+.PHONY: run test test-release bench gpu fuzz build format lint test-python test-native system-packages
 
 run: build
 	python examples/tour.py
 
 test: lint test-native test-python
+
+test-release: $(VENV)/.dev build system-packages
+	scripts/test-sanitized
+	scripts/test-package
+
+fuzz: build
+	python scripts/fuzz.py $(ARGS)
 
 bench: $(VENV)/.dev build system-packages
 	python -m tensorfill bench $(ARGS)
