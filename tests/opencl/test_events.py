@@ -92,7 +92,8 @@ def test_an_out_of_order_queue(queue):
 def test_an_empty_plan_still_orders(pair, gate):
     plan = tensorfill.prepare_fill(tensorfill.full(0, 0, device=pair[0]), 1)
     with gate() as closed:
-        assert is_pending(event := plan.run(wait_for=closed))
+        event = plan.run(wait_for=closed)
+        assert is_pending(event)
     event.wait()
 
 
