@@ -58,7 +58,7 @@ def test_without_pyopencl():
 
 
 def test_without_a_platform(tmp_path):
-    output = run_python(TRY_A_FILL, OCL_ICD_VENDORS=str(tmp_path))
+    output = run_python(TRY_A_FILL, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
     assert output.startswith("[]\n")
     assert "pocl-opencl-icd" in output
 

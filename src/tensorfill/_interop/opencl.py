@@ -4,10 +4,12 @@ import math
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pyopencl.array
 
 from tensorfill._backends.opencl import fill, views
 from tensorfill._backends.opencl.devices import named_queue
+from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._core.errors import TargetError, UnsupportedError
 from tensorfill._core.regions import Region, check_overlap
 from tensorfill._core.shapes import check_broadcast
@@ -62,11 +64,13 @@ class OpenCLAdapter(Adapter):
 
     def writable(self, x: Any) -> Region:
         view = views.writable_view(x, "the target")
-        return Region("opencl", view, view.shape, view.dtype, view.strides)
+        _, shape, strides, dtype = view.layout
+        is_dense = strides == dense_layout(shape, dtype).strides  # Then nothing can overlap.
+        return Region("opencl", view, shape, dtype, None if is_dense else strides)
 
     def resident_mask(self, where: Any, region: Region) -> views.View:
         # PyOpenCL's comparisons give int8.
-        if where.dtype.name not in ("bool", "uint8", "int8") and where.size:
+        if where.dtype.type not in (np.bool, np.uint8, np.int8) and where.size:
             raise UnsupportedError(
                 f"where is of {where.dtype}; give booleans, such as `where != 0`"
             )

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyopencl as cl
 
@@ -12,17 +12,15 @@ from tensorfill._core.errors import DeviceError, UnsupportedError, quote
 # Array.add_event blocks once an array has 12 events. Staying well under that also keeps the
 # caller's next PyOpenCL operation from blocking on our account.
 _MAX_EVENTS = 6
+_STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _QUEUED = cl.command_execution_status.QUEUED
 
 # A kernel's arguments are shared state until it is enqueued, and so are the lists of events.
 _lock = threading.Lock()
 
 
-class Command(NamedTuple):
-    kernel: Any
-    global_size: tuple[int]
-    local_size: tuple[int]
-    arguments: tuple[Any, ...]
+# A kernel, its global and local sizes, and its arguments.
+Command = tuple[Any, tuple[int], tuple[int], tuple[Any, ...]]
 
 
 def read_events(wait_for: Any, queue: Any) -> list[Any]:
@@ -55,7 +53,7 @@ def submit(
             counts.append(len(history))
             pending += history
         try:
-            flush_queues_of(pending)
+            pending = unfinished(pending)
             event = None if commands else cl.enqueue_marker(queue, wait_for=pending or None)
             for kernel, global_size, local_size, arguments in commands:
                 kernel.set_args(*arguments)
@@ -70,16 +68,23 @@ def submit(
             if history and history[-1] is event:  # Two views of one array.
                 continue
             if count >= _MAX_EVENTS:  # The new event stands for those that it waits on.
-                history[:count] = filter(_blocks_when_freed, history[:count])
+                history[:count] = [each for each in history[:count] if _blocks_when_freed(each)]
             history.append(event)
     return event
 
 
-def flush_queues_of(events: Iterable[Any]) -> None:
-    """The specification lets one queue wait on another's event only once that has been flushed."""
+def unfinished(events: Iterable[Any]) -> list[Any]:
+    """Those that a command must wait on, failed ones included, made ready for that.
+
+    The specification lets one queue wait on another's event only once that has been flushed.
+    """
+    found = []
     for event in events:
-        if event.command_execution_status == _QUEUED and (owner := event.command_queue) is not None:
-            owner.flush()
+        if status := event.get_info(_STATUS):
+            found.append(event)
+            if status == _QUEUED and (owner := event.command_queue) is not None:
+                owner.flush()
+    return found
 
 
 def _blocks_when_freed(event: Any) -> bool:

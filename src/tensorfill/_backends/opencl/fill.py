@@ -9,15 +9,16 @@ import pyopencl as cl
 
 from tensorfill import _native
 from tensorfill._backends.opencl import forks
-from tensorfill._backends.opencl.commands import Command, flush_queues_of, read_events, submit
+from tensorfill._backends.opencl.commands import Command, read_events, submit, unfinished
 from tensorfill._backends.opencl.errors import translated
+from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, plan
-from tensorfill._backends.opencl.views import View, allocate, dense_strides, may_overlap, upload
-from tensorfill._core.dtypes import live_spans
+from tensorfill._backends.opencl.views import View, allocate, may_overlap, upload
 from tensorfill._core.types import Array, Shape
 
 _NO_PATTERN = bytes(PATTERN_BYTES)
+_NOT_SVM = (cl.MemoryObjectHolder, type(None))
 
 
 def without_repeats(array: Array) -> Array:
@@ -29,60 +30,47 @@ def without_repeats(array: Array) -> Array:
 
 def place_value(queue: Any, value: Array) -> View:
     """A value as the kernels read it. If it fits in their arguments, `base` is its bytes."""
-    if not value.ndim and value.itemsize <= PATTERN_BYTES:
-        return View(queue, value.tobytes(), 0, 0, (), (), value.dtype, [])
-    value = without_repeats(value)
+    if value.ndim:
+        value = without_repeats(value)
     if value.nbytes > PATTERN_BYTES:
         return upload(queue, value)
-    strides = dense_strides(value.shape, value.itemsize)
-    return View(queue, value.tobytes(), 0, 0, value.shape, strides, value.dtype, [])
-
-
-def broadcast_strides(view: View | None, rank: int) -> tuple[int, ...]:
-    if view is None or not view.shape:
-        return (0,) * rank
-    strides = [step * (size > 1) for size, step in zip(view.shape, view.strides, strict=True)]
-    return (0,) * (rank - len(strides)) + tuple(strides)
+    return View(queue, value.tobytes(), 0, dense_layout(value.shape, value.dtype), [])
 
 
 def write_commands(
     program: Program, target: View, source: View, mask: View | None = None, *, is_new: bool = False
 ) -> list[Command]:
     """`source` and `mask` broadcast to `target`. Gaps between fields are kept unless `is_new`."""
-    if not (size := target.nbytes):
+    if target.base is None:
         return []
-    rank, style = len(target.shape), program.style
-    strides = target.strides, broadcast_strides(source, rank), broadcast_strides(mask, rank)
-    axes = tuple(zip(target.shape, *strides, strict=True))
     if isinstance(source.base, bytes):
         buffer, period = None, len(source.base)
-        pattern = (source.base * -(-PATTERN_BYTES // period))[:PATTERN_BYTES]
+        pattern = (source.base * PATTERN_BYTES)[:PATTERN_BYTES]
     else:
         buffer, period, pattern = source.base, 0, _NO_PATTERN
-    mask_buffer, mask_offset = (None, 0) if mask is None else (mask.base, mask.offset)
+    memories = target.base, buffer, mask and mask.base
+    # Only memory with an address can be SVM, and it is rare.
+    has_address = target.address or source.address or (mask and mask.address)
+    is_svm = tuple(not isinstance(each, _NOT_SVM) for each in memories) if has_address else ()
+    launches = plan(
+        program.style,
+        target.layout,
+        source.layout,
+        mask and mask.layout,
+        math.gcd(WIDEST_CELL, target.address, source.address),
+        period,
+        not is_new,
+        _native.streaming_threshold(),
+    )
+    local_size = (program.style.group_size,)
     return [
-        Command(
-            program.kernels[kernel],
-            (groups * style.group_size,),
-            (style.group_size,),
-            (target.base, buffer, mask_buffer, pattern, walk),
-        )
-        for start, stop in ([(0, target.dtype.itemsize)] if is_new else live_spans(target.dtype))
-        if stop > start
-        for kernel, groups, walk in plan(
-            style,
-            ((stop - start, 1, 1, 0), *axes),
-            (target.offset + start, source.offset + start, mask_offset),
-            math.gcd(WIDEST_CELL, target.address, source.address),
-            period,
-            mask is not None,
-            size >= _native.streaming_threshold(),
-        )
+        (program.kernels[kernel, is_svm], global_size, local_size, (*memories, pattern, walk))
+        for kernel, global_size, walk in launches
     ]
 
 
 def dense_copy(source: View) -> View:
-    copy = allocate(source.queue, source.shape, source.dtype)
+    copy = allocate(source.queue, source.layout.shape, source.layout.dtype)
     commands = write_commands(program_for(source.queue), copy, source, is_new=True)
     submit(source.queue, commands, (copy.events, source.events))
     return copy
@@ -90,17 +78,17 @@ def dense_copy(source: View) -> View:
 
 def download(view: View) -> Array:
     """The one operation that waits."""
-    result = _native.empty(view.shape, view.dtype)
-    if not result.nbytes:
+    result = _native.empty(view.layout.shape, view.layout.dtype)
+    if view.base is None:
         return result
     hidden = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
     is_readable = isinstance(view.base, cl.MemoryObjectHolder) and not view.base.flags & hidden
-    if not is_readable or view.strides != result.strides:
+    if not is_readable or view.layout.strides != result.strides:
         view = dense_copy(view)
-    pending, data = list(view.events), result.reshape(-1).view(np.uint8)
+    data, offset = result.reshape(-1).view(np.uint8), view.layout.offset
     try:
-        flush_queues_of(pending)
-        cl.enqueue_copy(view.queue, data, view.base, src_offset=view.offset, wait_for=pending)
+        pending = unfinished(view.events)
+        cl.enqueue_copy(view.queue, data, view.base, src_offset=offset, wait_for=pending)
     except cl.Error as error:
         raise translated(error, f"read {result.nbytes} bytes") from error
     return result

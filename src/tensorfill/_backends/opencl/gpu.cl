@@ -21,7 +21,7 @@ kernel void fill_runs(PARAMETERS) {
   const int lanes = 1 << walk.lane_bits, lane = get_local_id(0) & (lanes - 1);
   const int first_row = get_local_id(0) >> walk.lane_bits;
   const int rows = get_local_size(0) >> walk.lane_bits;
-  const uint period = walk.period, phase_step = phase_of(16 * lanes, period);
+  const int period = walk.period, cycle = walk.cycle, step = 16 * lanes;
   uint held_phase = 0;
   ulong2 bytes = pattern.s01;
   FOR_EACH_TILE(index, walk) {
@@ -32,16 +32,18 @@ kernel void fill_runs(PARAMETERS) {
       const int lead = (size_t)run % 32;
       const int start = tile.starts_row ? 0 : -lead;
       const int stop = tile.ends_row ? tile.width : tile.width - lead;
-      int at = 16 * lane - lead;
-      uint phase = phase_of(at + 32 * period, period);
-      for (; at < stop; at += 16 * lanes) {
+      // Each pass makes the stores that need the same bytes, since finding those is the slow part.
+      const int first = 16 * lane - lead, end = min(first + cycle * step, stop);
+      for (int pass = first; pass < end; pass += step) {
+        const uint phase = phase_of(pass + 32 * period, period);
         if (phase != held_phase) bytes = pattern_bytes(pattern, held_phase = phase);
-        if (at >= start && at + 16 <= stop) {
-          *(global ulong2*)(run + at) = bytes;
-        } else {
-          store_part(run + at, bytes, max(start - at, 0), min(stop - at, 16));
+        for (int at = pass; at < stop; at += cycle * step) {
+          if (at >= start && at + 16 <= stop) {
+            *(global ulong2*)(run + at) = bytes;
+          } else {
+            store_part(run + at, bytes, max(start - at, 0), min(stop - at, 16));
+          }
         }
-        phase += phase + phase_step < period ? phase_step : phase_step - period;
       }
     }
   }

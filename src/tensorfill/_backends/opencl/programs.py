@@ -1,6 +1,7 @@
 """Building the kernels, once for each context and device. PyOpenCL is imported on first use."""
 
 import threading
+import warnings
 import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -21,11 +22,27 @@ class Style(NamedTuple):
 
 
 CPU_STYLE = Style("cpu.cl", group_size=1, tile_bytes=256 << 10, tile_cells=64 << 10, min_run=32)
-GPU_STYLE = Style("gpu.cl", group_size=256, tile_bytes=16 << 10, tile_cells=2 << 10, min_run=128)
+GPU_STYLE = Style("gpu.cl", group_size=128, tile_bytes=8 << 10, tile_cells=4 << 10, min_run=128)
+
+
+class _Kernels(dict[tuple[str, tuple[bool, ...]], Any]):
+    """By name, and by which arguments are SVM pointers.
+
+    NVIDIA's driver refuses a kernel once an argument has gone from an SVM pointer to a buffer.
+    """
+
+    def __init__(self, built: Any) -> None:
+        self._built = built
+
+    def __missing__(self, key: tuple[str, tuple[bool, ...]]) -> Any:
+        kernel = import_pyopencl().Kernel(self._built, key[0])
+        # Undeclared, each of the two by-value arguments costs PyOpenCL 10 us at every launch.
+        kernel.set_scalar_arg_dtypes([None, None, None, "V", "V"])
+        return self.setdefault(key, kernel)
 
 
 class Program(NamedTuple):
-    kernels: dict[str, Any]
+    kernels: _Kernels
     style: Style
 
 
@@ -86,6 +103,9 @@ class CompileContext:
             return self._programs[device]
 
 
+_build_lock = threading.Lock()  # Warning filters belong to the whole process.
+
+
 def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
     from importlib import resources  # It is slow to import.
 
@@ -97,24 +117,22 @@ def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
     files = resources.files(__package__)
     source = "\n".join((files / file).read_text() for file in ("tiles.cl", style.source))
     try:
-        # Without -w, PyOpenCL turns the compiler's remarks on vector ABIs into a warning.
-        built = cl.Program(context, source).build(["-cl-std=CL1.2", "-w", *options], [device])
-        kernels = {kernel.function_name: kernel for kernel in built.all_kernels()}
+        # PyOpenCL warns of any build log, and some drivers write one for every kernel.
+        with _build_lock, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            built = cl.Program(context, source).build(["-cl-std=CL1.2", "-w", *options], [device])
+            kernels = built.all_kernels()
     except cl.Error as error:
         way_out = f"check the options {list(options)}" if options else "it must take OpenCL C 1.2"
         raise DeviceError(f"the kernels failed to build for {name}; {way_out}\n{error}") from error
-    for kernel in kernels.values():
-        # Undeclared, each of the two by-value arguments costs PyOpenCL a C++ exception per call.
-        kernel.set_scalar_arg_dtypes([None, None, None, "V", "V"])
     limit = min(
         style.group_size,
         device.max_work_item_sizes[0],
         *(
             kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-            for kernel in kernels.values()
+            for kernel in kernels
         ),
     )
-    return Program(kernels, style._replace(group_size=1 << (limit.bit_length() - 1)))
+    return Program(_Kernels(built), style._replace(group_size=1 << (limit.bit_length() - 1)))
 
 
 # A program retains its context, and PyOpenCL makes a new Context object at every query, so no

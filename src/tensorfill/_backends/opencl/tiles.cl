@@ -20,7 +20,7 @@ typedef struct {
   Axis x, y;
   long width, height;
   long across, between, down;
-  long lane_bits, period, streams;
+  long lane_bits, period, cycle, streams;
   Axis outer[OUTER_AXES];
 } Walk;
 

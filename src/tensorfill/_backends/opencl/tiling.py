@@ -1,16 +1,19 @@
 """From a strided walk to kernel launches: which kernel, how wide a store, and what tiles.
 
-Nothing here touches a device. tiles.cl reads what `_pack` writes.
+Nothing here touches a device. tiles.cl reads what `_launches` packs.
 """
 
 import itertools
 import math
 import struct
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from tensorfill import _native
+from tensorfill._backends.opencl.layouts import Layout
 from tensorfill._backends.opencl.programs import Style
+from tensorfill._core.dtypes import live_spans
 
 # A value of up to this size is passed in the kernel's arguments, and a larger one in a buffer.
 PATTERN_BYTES = 64
@@ -40,7 +43,7 @@ _NO_AXIS = Axis(1, 0, 0, 0)
 
 class Launch(NamedTuple):
     kernel: str
-    groups: int
+    global_size: tuple[int]
     walk: bytes
 
 
@@ -59,18 +62,54 @@ class _Tiles(NamedTuple):
 @lru_cache(maxsize=1024)
 def plan(
     style: Style,
-    axes: tuple[tuple[int, int, int, int], ...],
+    target: Layout,
+    source: Layout,
+    mask: Layout | None,
+    alignment: int,
+    period: int,
+    keeps_gaps: bool,
+    streaming_threshold: int,
+) -> tuple[Launch, ...]:
+    """`source` and `mask` broadcast to `target`, and `alignment` divides the buffers' addresses.
+
+    `period` is the size of a value that is passed as a pattern, and 0 for one in a buffer.
+    """
+    if not target.nbytes:
+        return ()
+    shape, streams = target.shape, target.nbytes >= streaming_threshold
+    mask_strides = (0,) * len(shape) if mask is None else mask.broadcast(shape).strides
+    axes = list(
+        zip(shape, target.strides, source.broadcast(shape).strides, mask_strides, strict=True)
+    )
+    return tuple(
+        Launch(kernel, (min(count, _MAX_GROUPS) * style.group_size,), walk)
+        for start, stop in (
+            live_spans(target.dtype) if keeps_gaps else [(0, target.dtype.itemsize)]
+        )
+        if stop > start
+        for kernel, count, walk in _plan_walk(
+            style,
+            [(stop - start, 1, 1, 0), *axes],
+            (target.offset + start, source.offset + start, 0 if mask is None else mask.offset),
+            alignment,
+            period,
+            mask is not None,
+            streams,
+        )
+    )
+
+
+def _plan_walk(
+    style: Style,
+    axes: list[tuple[int, int, int, int]],
     start: Steps,
     alignment: int,
     period: int,
     is_masked: bool,
     streams: bool,
-) -> tuple[Launch, ...]:
-    """`axes` include the bytes of an item, and `alignment` divides the buffers' addresses.
-
-    `period` is the size of a value that is passed as a pattern, and 0 for one in a buffer.
-    """
-    shift, simplified = _native.simplify_walk(list(axes))
+) -> Iterator[tuple[str, int, bytes]]:
+    """`axes` include the bytes of an item. Gives each launch's kernel, tile count and walk."""
+    shift, simplified = _native.simplify_walk(axes)
     start = start[0] + shift[0], start[1] + shift[1], start[2] + shift[2]
     walk = [Axis(*axis) for axis in simplified]
     run = walk.pop(0).size if walk and walk[0][1:] == (1, 1, 0) else 1
@@ -103,6 +142,11 @@ def _lanes(style: Style, stores: int) -> int:
     return min(style.group_size, 1 << (stores - 1).bit_length())
 
 
+def _cycle(period: int, lanes: int) -> int:
+    """After this many stores along a row, a lane needs the same bytes again."""
+    return period // math.gcd(period, lanes * WIDEST_CELL)
+
+
 def _choose_rows(axes: list[Axis], wanted: int) -> tuple[Axis, list[Axis], int]:
     """The innermost axis that is long enough to fill a tile, or else the longest."""
     if not axes:
@@ -115,7 +159,8 @@ def _tile_runs(style: Style, run: Axis, axes: list[Axis], period: int) -> _Tiles
     # A quarter as many lanes as stores, so that the store at a ragged end idles few of them.
     lanes = _lanes(style, max(run.size // (4 * WIDEST_CELL), 8))
     # Each tile starts at the start of the pattern, and as far into a cache line as the row does.
-    width = _round_up(style.tile_bytes, math.lcm(period, 64, lanes * WIDEST_CELL))
+    width = style.tile_bytes * (_cycle(period, lanes) if lanes > 1 else 1)
+    width = _round_up(width, math.lcm(period, 64, lanes * WIDEST_CELL))
     height = _round_up(max(style.tile_bytes // run.size, 1), style.group_size // lanes)
     return _Tiles(run, *_choose_rows(axes, height), width, height, lanes)
 
@@ -134,32 +179,31 @@ def _tile_cells(style: Style, axes: list[Axis]) -> _Tiles:
 
 def _launches(
     kernel: str, tiles: _Tiles, start: Steps, period: int, streams: bool
-) -> tuple[Launch, ...]:
+) -> Iterator[tuple[str, int, bytes]]:
     """One, or one for each index of the shortest axes if the kernel has too few."""
-    if len(tiles.outer) <= _OUTER_AXES:
-        return (_pack(kernel, tiles, start, period, streams),)
-    by_size = sorted(tiles.outer, reverse=True)
-    tiles, looped = tiles._replace(outer=by_size[:_OUTER_AXES], between=1), by_size[_OUTER_AXES:]
-    launches = []
+    looped = []
+    if len(tiles.outer) > _OUTER_AXES:
+        by_size = sorted(tiles.outer, reverse=True)
+        tiles, looped = (
+            tiles._replace(outer=by_size[:_OUTER_AXES], between=1),
+            by_size[_OUTER_AXES:],
+        )
+    across, down = -(-tiles.x.size // tiles.width), -(-tiles.y.size // tiles.height)
+    count = across * down * math.prod(axis.size for axis in tiles.outer)
+    fields = (
+        *(*tiles.x, *tiles.y),
+        *(tiles.width, tiles.height, across, tiles.between, down),
+        *(tiles.lanes.bit_length() - 1, period, _cycle(period, tiles.lanes), streams),
+        *itertools.chain(*tiles.outer, *[_NO_AXIS] * (_OUTER_AXES - len(tiles.outer))),
+    )
     for indices in itertools.product(*(range(axis.size) for axis in looped)):
         target, value, mask = start
         for index, axis in zip(indices, looped, strict=True):
             target += index * axis.target
             value += index * axis.value
             mask += index * axis.mask
-        launches.append(_pack(kernel, tiles, (target, value, mask), period, streams))
-    return tuple(launches)
-
-
-def _pack(kernel: str, tiles: _Tiles, start: Steps, period: int, streams: bool) -> Launch:
-    across, down = -(-tiles.x.size // tiles.width), -(-tiles.y.size // tiles.height)
-    count = across * down * math.prod(axis.size for axis in tiles.outer)
-    outer = tiles.outer + [_NO_AXIS] * (_OUTER_AXES - len(tiles.outer))
-    fields = (
-        *(count, *start),
-        *(*tiles.x, *tiles.y),
-        *(tiles.width, tiles.height, across, tiles.between, down),
-        *(tiles.lanes.bit_length() - 1, period, streams),
-        *itertools.chain.from_iterable(outer),
-    )
-    return Launch(kernel, min(count, _MAX_GROUPS), struct.pack(f"<{len(fields)}q", *fields))
+        yield (
+            kernel,
+            count,
+            struct.pack(f"<{4 + len(fields)}q", count, target, value, mask, *fields),
+        )

@@ -1,6 +1,7 @@
 """Strided views of device memory, checked so that a kernel cannot leave its buffer."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,52 +10,33 @@ import pyopencl.array
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import DeviceMemoryError, translated
+from tensorfill._backends.opencl.layouts import Layout, dense_layout
 from tensorfill._core.errors import DeviceError, TargetError
 from tensorfill._core.types import Array, DType, Shape
+
+_READ_ONLY, _USE_HOST_PTR = cl.mem_flags.READ_ONLY, cl.mem_flags.USE_HOST_PTR
 
 
 class View(NamedTuple):
     queue: Any
     base: Any  # A buffer or an SVM pointer. None where there are no bytes.
     address: int  # Of `base`, if it lies in host memory. Drivers align their own buffers well.
-    offset: int
-    shape: Shape
-    strides: tuple[int, ...]
-    dtype: DType
+    layout: Layout
     events: list[Any]  # The array's own list, which all its views share.
 
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    def extent(self) -> tuple[int, int]:
-        """The [start, stop) bytes of `base` that hold the elements."""
-        start, stop = self.offset, self.offset + self.dtype.itemsize
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                start += stride * (size - 1)
-            else:
-                stop += stride * (size - 1)
-        return start, stop
-
     def window(self, slices: tuple[slice, ...]) -> "View":
-        """Slices with a step of 1, for the leading axes."""
-        offset, shape = self.offset, list(self.shape)
-        for axis, part in enumerate(slices):
-            start, stop, _ = part.indices(shape[axis])
-            offset += start * self.strides[axis]
-            shape[axis] = max(stop - start, 0)
-        return self._replace(offset=offset, shape=tuple(shape))
+        return View(self.queue, self.base, self.address, self.layout.window(slices), self.events)
 
     def as_array(self, allocator: Any = None) -> Any:
+        offset, shape, strides, dtype = self.layout
         return pyopencl.array.Array(
             self.queue,
-            self.shape,
-            self.dtype,
+            shape,
+            dtype,
             allocator=allocator,
             data=self.base,
-            offset=self.offset,
-            strides=self.strides,
+            offset=offset,
+            strides=strides,
             events=self.events,
         )
 
@@ -65,69 +47,65 @@ def queue_of(x: Any, name: str = "the array") -> Any:
     return x.queue
 
 
-def _host_address(base: Any) -> int:
+def _host_address(base: Any, flags: int) -> int:
     if not isinstance(base, cl.MemoryObjectHolder):
         return int(base.svm_ptr)
-    if base.flags & cl.mem_flags.USE_HOST_PTR:
-        return int(base.get_host_array((1,), np.uint8).ctypes.data)
-    return 0
+    return int(base.get_host_array((1,), np.uint8).ctypes.data) if flags & _USE_HOST_PTR else 0
 
 
-def view_of(x: Any, queue: Any, name: str = "the array") -> View:
+@lru_cache(maxsize=1024)
+def _read_layout(
+    offset: int, shape: Shape, strides: tuple[int, ...], dtype: DType
+) -> tuple[Layout, int, int]:
+    """With its extent. PyOpenCL keeps NumPy's integers, which would overflow."""
+    layout = Layout(int(offset), tuple(map(int, shape)), tuple(map(int, strides)), dtype)
+    return layout, *(layout.extent() if layout.nbytes else (0, 0))
+
+
+def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = False) -> View:
     """A PyOpenCL array, for commands on `queue`."""
     forks.check(queue)
-    base = x.base_data if x.nbytes else None
-    context = base.context if isinstance(base, cl.MemoryObjectHolder) else x.context
+    layout, start, stop = _read_layout(x.offset, x.shape, x.strides, x.dtype)
+    base = x.base_data if stop > start else None
+    is_buffer = isinstance(base, cl.MemoryObjectHolder)
+    context, flags = (x.base_data.context, x.base_data.flags) if is_buffer else (x.context, 0)
     if context != queue.context:
         raise DeviceError(
             f"{name} belongs to another OpenCL context than the queue that is to use it; "
             "make the arrays and the queue in one context"
         )
-    shape, strides = tuple(map(int, x.shape)), tuple(map(int, x.strides))
-    address = 0 if base is None else _host_address(base)
-    view = View(queue, base, address, int(x.offset), shape, strides, x.dtype, x.events)
-    if base is not None:
-        start, stop = view.extent()
-        if start < 0 or stop > base.size:
-            raise TargetError(
-                f"{name} spans bytes {start} to {stop} of a buffer of {base.size}; "
-                "check its offset, shape and strides"
-            )
-    return view
-
-
-def writable_view(x: Any, name: str = "the array") -> View:
-    view = view_of(x, queue_of(x, name), name)
-    if isinstance(view.base, cl.MemoryObjectHolder) and view.base.flags & cl.mem_flags.READ_ONLY:
+    if base is None:
+        return View(queue, None, 0, layout, x.events)
+    if start < 0 or stop > base.size:
+        raise TargetError(
+            f"{name} spans bytes {start} to {stop} of a buffer of {base.size}; "
+            "check its offset, shape and strides"
+        )
+    if is_written and flags & _READ_ONLY:
         raise TargetError(f"{name} is in a READ_ONLY buffer; use full_like, or a READ_WRITE one")
-    return view
+    return View(queue, base, _host_address(base, flags), layout, x.events)
 
 
-def _place(view: View) -> tuple[int, int, int]:
-    """The allocation (0 for host memory) and the range of bytes in it."""
-    start, stop = view.extent()
+def writable_view(x: Any, name: str) -> View:
+    return view_of(x, queue_of(x, name), name, is_written=True)
+
+
+def _allocation(view: View) -> tuple[int, int]:
+    """The allocation (0 for host memory), and where `base` starts in it."""
     if view.address:
-        return 0, view.address + start, view.address + stop
+        return 0, view.address
     parent = view.base.associated_memobject
-    if parent is None:
-        return view.base.int_ptr, start, stop
-    return parent.int_ptr, view.base.offset + start, view.base.offset + stop
+    return (view.base.int_ptr, 0) if parent is None else (parent.int_ptr, view.base.offset)
 
 
 def may_overlap(first: View, second: View) -> bool:
-    if not (first.nbytes and second.nbytes):
+    if first.base is None or second.base is None:
         return False
-    (owner, start, stop), (other_owner, other_start, other_stop) = _place(first), _place(second)
-    return owner == other_owner and start < other_stop and other_start < stop
-
-
-def dense_strides(shape: Shape, itemsize: int, axes: Shape | None = None) -> tuple[int, ...]:
-    """`axes` run outermost to innermost; None is C order."""
-    strides, step = [0] * len(shape), itemsize
-    for axis in reversed(range(len(shape)) if axes is None else axes):
-        strides[axis] = step
-        step *= max(shape[axis], 1)
-    return tuple(strides)
+    (owner, origin), (other_owner, other_origin) = _allocation(first), _allocation(second)
+    if owner != other_owner:
+        return False
+    (start, stop), (other_start, other_stop) = first.layout.extent(), second.layout.extent()
+    return origin + start < other_origin + other_stop and other_origin + other_start < origin + stop
 
 
 def check_size(queue: Any, size: int) -> None:
@@ -146,13 +124,13 @@ def allocate(
     base, address = None, 0
     try:
         if size and allocator is not None:
-            address = _host_address(base := allocator(size))
+            base = allocator(size)
+            address = _host_address(base, getattr(base, "flags", 0))
         elif size:
             base = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
     except cl.Error as error:
         raise translated(error, f"allocate {size} bytes") from error
-    strides = dense_strides(shape, dtype.itemsize, axes)
-    return View(queue, base, address, 0, shape, strides, dtype, [])
+    return View(queue, base, address, dense_layout(shape, dtype, axes), [])
 
 
 def upload(queue: Any, array: Array) -> View:
@@ -170,5 +148,4 @@ def upload(queue: Any, array: Array) -> View:
             base = cl.Buffer(queue.context, flags, hostbuf=data)
         except cl.Error as error:
             raise translated(error, f"upload {array.nbytes} bytes") from error
-    strides = dense_strides(array.shape, array.itemsize)
-    return View(queue, base, 0, 0, array.shape, strides, array.dtype, [])
+    return View(queue, base, 0, dense_layout(array.shape, array.dtype), [])

@@ -1,0 +1,49 @@
+"""Strided layouts within a buffer."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from tensorfill._core.types import DType, Shape
+
+
+class Layout(NamedTuple):
+    """Where the elements lie in a buffer, in bytes."""
+
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def extent(self) -> tuple[int, int]:
+        """The [start, stop) bytes that hold the elements."""
+        reaches = [step * (size - 1) for size, step in zip(self.shape, self.strides, strict=True)]
+        start = self.offset + sum(reach for reach in reaches if reach < 0)
+        return start, start + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def broadcast(self, shape: Shape) -> "Layout":
+        strides = [step * (size > 1) for size, step in zip(self.shape, self.strides, strict=True)]
+        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(strides)), *strides))
+
+    def window(self, slices: tuple[slice, ...]) -> "Layout":
+        """Slices with a step of 1, for the leading axes."""
+        offset, shape = self.offset, list(self.shape)
+        for axis, part in enumerate(slices):
+            start, stop, _ = part.indices(shape[axis])
+            offset += start * self.strides[axis]
+            shape[axis] = max(stop - start, 0)
+        return Layout(offset, tuple(shape), self.strides, self.dtype)
+
+
+@lru_cache(maxsize=256)
+def dense_layout(shape: Shape, dtype: DType, axes: Shape | None = None) -> Layout:
+    """`axes` run outermost to innermost; None is C order."""
+    strides, step = [0] * len(shape), dtype.itemsize
+    for axis in reversed(range(len(shape)) if axes is None else axes):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return Layout(0, shape, tuple(strides), dtype)
