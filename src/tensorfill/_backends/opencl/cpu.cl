@@ -2,6 +2,7 @@
 
 #define LINE 64
 #define MAX_PERIOD 48
+#define STORE(bytes, to) (*(to) = (bytes))
 
 // Streaming stores skip the read of a line that is about to be replaced. They are Clang's.
 #ifdef __has_builtin
@@ -13,7 +14,7 @@
 #endif
 #endif
 #ifndef STREAM
-#define STREAM(bytes, to) (*(to) = (bytes))
+#define STREAM STORE
 #endif
 #ifndef FINISH_STREAMING
 #define FINISH_STREAMING() mem_fence(CLK_GLOBAL_MEM_FENCE)
@@ -30,27 +31,22 @@ typedef struct __attribute__((packed, may_alias)) {
   ulong8 bytes;
 } AnyLine;
 
-INLINE void store_line(global uchar* to, ulong8 bytes, bool streams) {
-  if (streams) {
-    STREAM(bytes, (global ulong8*)to);
-  } else {
-    *(global ulong8*)to = bytes;
+// A macro, because the compiler merges the two kinds of store into a plain one if a flag chooses.
+#define DEFINE_LINE_WRITER(name, store)                                                      \
+  INLINE void name(global uchar* to, global uchar* end, const uchar* repeated, uint phase,   \
+                   uint period) {                                                            \
+    const uint step = phase_of(LINE, period);                                                \
+    if (step == 0) {                                                                         \
+      const ulong8 bytes = ((const AnyLine*)(repeated + phase))->bytes;                      \
+      for (; to < end; to += LINE) store(bytes, (global ulong8*)to);                         \
+    }                                                                                        \
+    for (; to < end; to += LINE) {                                                           \
+      store(((const AnyLine*)(repeated + phase))->bytes, (global ulong8*)to);                \
+      phase += phase + step < period ? step : step - period;                                 \
+    }                                                                                        \
   }
-}
-
-INLINE void store_lines(global uchar* to, global uchar* end, const uchar* repeated, uint phase,
-                        uint period, bool streams) {
-  const uint step = phase_of(LINE, period);
-  if (step == 0) {
-    const ulong8 bytes = ((const AnyLine*)(repeated + phase))->bytes;
-    for (; to < end; to += LINE) store_line(to, bytes, streams);
-    return;
-  }
-  for (; to < end; to += LINE) {
-    store_line(to, ((const AnyLine*)(repeated + phase))->bytes, streams);
-    phase += phase + step < period ? step : step - period;
-  }
-}
+DEFINE_LINE_WRITER(store_lines, STORE)
+DEFINE_LINE_WRITER(stream_lines, STREAM)
 
 // `at` counts from the tile's start, and may be up to a line before it.
 INLINE void store_16(global uchar* run, int at, const uchar* repeated, uint period) {
@@ -78,11 +74,10 @@ kernel void fill_runs(PARAMETERS) {
         store_16(run, max(min(at, first - 16), 0), repeated, period);
       }
       const uint phase = phase_of(first + LINE * period, period);
-      // The compiler would merge a streaming and a plain store in one loop into a plain one.
       if (walk.streams) {
-        store_lines(run + first, run + last, repeated, phase, period, true);
+        stream_lines(run + first, run + last, repeated, phase, period);
       } else {
-        store_lines(run + first, run + last, repeated, phase, period, false);
+        store_lines(run + first, run + last, repeated, phase, period);
       }
       for (int at = last; at < stop; at += 16) store_16(run, min(at, stop - 16), repeated, period);
     }
