@@ -50,6 +50,15 @@ def test_long_rows_of_any_period_and_alignment(styled, period):
     assert x.get().tobytes() == host.tobytes()
 
 
+def test_rows_of_every_short_length(styled):
+    host = random_bytes((70, 9, 83), 0)
+    x = cla.to_device(styled, host)
+    for length in range(1, 71):
+        tensorfill.fill(x[length - 1, :, 3 : 3 + length], length)
+        host[length - 1, :, 3 : 3 + length] = length
+    assert x.get().tobytes() == host.tobytes()
+
+
 @pytest.mark.parametrize("shape", [(3,) * 11, (3, 500, 3, 4, 3)])
 def test_many_axes_that_do_not_merge(styled, shape):
     host, window = np.zeros(shape, np.uint16), (slice(1, None),) * len(shape)
@@ -92,6 +101,7 @@ def test_shared_virtual_memory(queue):
     x = cla.to_device(queue, np.zeros(300, np.int32), allocator=allocator)
     tensorfill.fill(x[1:], 5)
     assert tensorfill.pad(x, (0, 1), fill_value=x[1]).get().tolist() == [0] + [5] * 300
+    assert tensorfill.full(300, 6, "int32", device=queue).get().tolist() == [6] * 300
 
 
 def test_offsets_past_32_bits(queue):

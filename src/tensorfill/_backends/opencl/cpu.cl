@@ -21,15 +21,12 @@
 #endif
 
 // One access at any address. vloadn and vstoren may be split into one for each element.
-typedef struct __attribute__((packed, may_alias)) {
-  ulong bytes;
-} Any8;
-typedef struct __attribute__((packed, may_alias)) {
-  ulong2 bytes;
-} Any16;
-typedef struct __attribute__((packed, may_alias)) {
-  ulong8 bytes;
-} AnyLine;
+#define UNALIGNED(type) struct __attribute__((packed, may_alias)) { type bytes; }
+typedef UNALIGNED(ushort) Any2;
+typedef UNALIGNED(uint) Any4;
+typedef UNALIGNED(ulong) Any8;
+typedef UNALIGNED(ulong2) Any16;
+typedef UNALIGNED(ulong8) AnyLine;
 
 // A macro, because the compiler merges the two kinds of store into a plain one if a flag chooses.
 #define DEFINE_LINE_WRITER(name, store)                                                      \
@@ -54,7 +51,34 @@ INLINE void store_16(global uchar* run, int at, const uchar* repeated, uint peri
   ((global Any16*)(run + at))->bytes = ((const Any16*)from)->bytes;
 }
 
-// Rows have at least 16 bytes, so that the stores at their ends can overlap the others.
+// Rows of one to two `Piece`s, each written by two stores that may overlap.
+#define DEFINE_SHORT_ROW_WRITER(name, Piece)                                                  \
+  INLINE void name(global uchar* to, long step, Tile tile, const uchar* repeated) {           \
+    const int last = tile.width - sizeof(Piece);                                              \
+    const Piece head = *(const Piece*)repeated, tail = *(const Piece*)(repeated + last);      \
+    for (int row = 0; row < tile.height; ++row, to += step) {                                 \
+      ((global Piece*)to)->bytes = head.bytes;                                                \
+      ((global Piece*)(to + last))->bytes = tail.bytes;                                       \
+    }                                                                                         \
+  }
+DEFINE_SHORT_ROW_WRITER(store_rows_2, Any2)
+DEFINE_SHORT_ROW_WRITER(store_rows_4, Any4)
+DEFINE_SHORT_ROW_WRITER(store_rows_8, Any8)
+DEFINE_SHORT_ROW_WRITER(store_rows_16, Any16)
+
+INLINE void store_short_rows(global uchar* to, long step, Tile tile, const uchar* repeated) {
+  if (tile.width >= 16) {
+    store_rows_16(to, step, tile, repeated);
+  } else if (tile.width >= 8) {
+    store_rows_8(to, step, tile, repeated);
+  } else if (tile.width >= 4) {
+    store_rows_4(to, step, tile, repeated);
+  } else {
+    store_rows_2(to, step, tile, repeated);
+  }
+}
+
+// Rows have at least 2 bytes.
 kernel void fill_runs(PARAMETERS) {
   const uint period = walk.period;
   uchar repeated[MAX_PERIOD + LINE];
@@ -63,6 +87,10 @@ kernel void fill_runs(PARAMETERS) {
   }
   FOR_EACH_TILE(index, walk) {
     const Tile tile = find_tile(&walk, index);
+    if (walk.x.size <= 32) {
+      store_short_rows(target + tile.target, walk.y.target, tile, repeated);
+      continue;
+    }
     for (int row = 0; row < tile.height; ++row) {
       global uchar* run = target + tile.target + row * walk.y.target;
       // Tiles meet where cache lines do. The buffer itself may start anywhere in one.

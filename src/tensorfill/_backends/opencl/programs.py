@@ -21,7 +21,7 @@ class Style(NamedTuple):
     min_run: int  # Shorter runs are written as cells.
 
 
-CPU_STYLE = Style("cpu.cl", group_size=1, tile_bytes=256 << 10, tile_cells=64 << 10, min_run=32)
+CPU_STYLE = Style("cpu.cl", group_size=1, tile_bytes=256 << 10, tile_cells=64 << 10, min_run=2)
 GPU_STYLE = Style("gpu.cl", group_size=128, tile_bytes=8 << 10, tile_cells=4 << 10, min_run=128)
 
 

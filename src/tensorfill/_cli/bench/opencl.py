@@ -1,6 +1,6 @@
 """Rows for OpenCL, on the device whose index is TENSORFILL_BENCH_OPENCL (0 by default).
 
-Every call is timed until the queue has finished. Peers' kernels are built and bound beforehand.
+A call is timed until the queue has finished. Peers' kernels are built and bound beforehand.
 """
 
 import os
@@ -18,6 +18,7 @@ _VALUE = np.float32(1.5)
 
 # What a user would write for each job.
 _PEER_SOURCE = """
+kernel void bare(global float4* x, float value) { x[get_global_id(0)] = value; }
 kernel void window(global float* x, ulong offset, ulong pitch, float value) {
   x[offset + get_global_id(1) * pitch + get_global_id(0)] = value;
 }
@@ -59,20 +60,37 @@ def _contest(whole: Any, ours: Contender, peers: dict[str, Contender], size: int
     )
 
 
-def _dense(size: int, *, skip: int = 0, planned: bool = False) -> Iterator[Contest]:
-    whole = _zeros(size // 4 + skip)
-    cl, x = needed("pyopencl"), whole[skip:]
-    # Drivers differ in which width they are quick at. It must divide the offset and the size.
-    peers: dict[str, Contender] = {
+def _buffer_fills(x: Any) -> dict[str, Contender]:
+    """Drivers differ in which pattern width is quick. It must divide the offset and the size."""
+    enqueue = partial(needed("pyopencl").enqueue_fill_buffer, x.queue, x.base_data)
+    return {
         f"clEnqueueFillBuffer/{width}": partial(
-            cl.enqueue_fill_buffer, x.queue, whole.data, np.full(width // 4, _VALUE), x.offset, size
+            enqueue, np.full(width // 4, _VALUE), x.offset, x.nbytes
         )
         for width in (4, 16, 128)
-        if x.offset % width == size % width == 0
+        if x.offset % width == x.nbytes % width == 0
     }
-    peers["Array.fill"] = lambda: x.fill(_VALUE)
+
+
+def _dense(size: int, *, skip: int = 0, planned: bool = False) -> Iterator[Contest]:
+    whole = _zeros(size // 4 + skip)
+    x = whole[skip:]
+    peers = _buffer_fills(x) | {"Array.fill": lambda: x.fill(_VALUE)}
     ours = tensorfill.prepare_fill(x, 1.5).run if planned else lambda: tensorfill.fill(x, 1.5)
     yield _contest(whole, ours, peers, size)
+
+
+def _by_the_device_clock(size: int) -> Iterator[Contest]:
+    """A GPU fills 256 MiB in a few launch times, so its bandwidth shows only without them."""
+    x, cl = _zeros(size // 4), needed("pyopencl")
+    x.finish()
+    profiling = cl.command_queue_properties.PROFILING_ENABLE
+    x = x.with_queue(cl.CommandQueue(x.context, properties=profiling))
+    contest = _contest(x, tensorfill.prepare_fill(x, 1.5).run, _buffer_fills(x), size)
+    contest.reported_seconds = lambda event: (event.profile.end - event.profile.start) / 1e9
+    bare = _peer_kernel(x, "bare", (size // 16,), _VALUE)
+    contest.yardsticks["bare 16-byte stores"] = partial(_finished, x.queue, bare)
+    yield contest
 
 
 def _window(shape: tuple[int, int], rows: slice, columns: slice) -> Iterator[Contest]:
@@ -100,6 +118,7 @@ def _colour(frames: int) -> Iterator[Contest]:
 
 ROWS = [
     Row("OpenCL fill, 256 MiB", partial(_dense, 256 * MIB), 1.6),
+    Row("OpenCL fill, 1 GiB, by the device's clock", partial(_by_the_device_clock, 1024 * MIB)),
     Row("OpenCL fill, 100 MiB + 4, unaligned", partial(_dense, 100 * MIB + 4, skip=1)),
     Row("OpenCL fill, 4 KiB", partial(_dense, 4 * KIB)),
     Row("OpenCL fill, 4 KiB, planned", partial(_dense, 4 * KIB, planned=True)),
