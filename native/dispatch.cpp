@@ -64,7 +64,8 @@ bool use_instruction_set(std::string_view name) {
 
 size_t streaming_threshold() {
   const size_t bytes = threshold_override.load(std::memory_order_relaxed);
-  return bytes ? bytes : platform::last_level_cache_bytes();
+  // A cache keeps part of a region somewhat larger than itself, which still beats streaming it.
+  return bytes ? bytes : 2 * platform::last_level_cache_bytes();
 }
 
 void set_streaming_threshold(size_t bytes) { threshold_override = bytes; }

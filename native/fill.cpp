@@ -111,7 +111,18 @@ class CellGrid {
     ptrdiff_t tiled = 0;
     size_t from = begin % cell_bytes_, left = end - begin;
     for_each_row(begin / cell_bytes_, (end - 1) / cell_bytes_ + 1, [&](Steps at, size_t count) {
-      for (; count; --count, at.add(axes_[0].strides, 1), from = 0) {
+      const Steps& strides = axes_[0].strides;
+      const bool are_alike = repeats && !mask_ && strides.value == 0 && tile.is_repeated();
+      if (repeats && at.value != tiled) tile.assign(value_ + (tiled = at.value), period_);
+      for (; count; --count, at.add(strides, 1), from = 0) {
+        // All but the last, which may be cut short.
+        if (are_alike && from == 0 && count > 1) {
+          loops_.fill_runs({target_ + at.target, strides.target, count - 1, cell_bytes_},
+                           tile.pattern(), stores);
+          left -= (count - 1) * cell_bytes_;
+          at.add(strides, count - 1);
+          count = 1;
+        }
         const size_t bytes = std::min(left, cell_bytes_ - from);
         left -= bytes;
         if (mask_ && !mask_[at.mask]) continue;

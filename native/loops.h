@@ -12,7 +12,7 @@ namespace tensorfill {
 
 inline constexpr size_t kLineBytes = 64;
 inline constexpr size_t kShortRunBytes = 128;
-inline constexpr size_t kMaxCellBytes = 64;
+inline constexpr size_t kMaxCellBytes = kShortRunBytes;
 inline constexpr size_t kConvertBlock = 128;
 
 // `period` bytes repeated for `span + kShortRunBytes` bytes, so that any phase is a plain load.
@@ -32,6 +32,14 @@ struct Cells {
   const uint8_t* source;
   const uint8_t* mask;  // Null selects every cell; otherwise any non-zero byte selects.
   ptrdiff_t target_stride, source_stride, mask_stride;
+  size_t count;
+  size_t bytes;
+};
+
+// Equally spaced runs that each start at the pattern's first byte.
+struct Runs {
+  uint8_t* target;
+  ptrdiff_t stride;
   size_t count;
   size_t bytes;
 };
@@ -63,6 +71,7 @@ extern const bool kHasFastStrings;
 struct Loops {
   const char* name;
   void (*fill)(uint8_t* target, size_t bytes, const Pattern&, size_t phase, Stores);
+  void (*fill_runs)(const Runs&, const Pattern&, Stores);
   void (*copy)(uint8_t* target, const uint8_t* source, size_t bytes, Stores);
   void (*pad_rows)(const PaddedRows&, const Pattern&, Stores);
   void (*write_cells)(const Cells&);

@@ -231,8 +231,8 @@ bool pad_items(const Canvas& canvas, const Items& items) {
   const size_t bytes = slot_bytes * canvas.slots;
   if (bytes == 0) return true;
 
-  // The items pass through the cache too.
-  const Stores stores = choose_stores(bytes + bytes / 2, canvas.data + bytes / 2);
+  // The items pass through the cache too, and copies gain less from it than fills.
+  const Stores stores = choose_stores(3 * bytes, canvas.data + bytes / 2);
   std::atomic<bool> accepted{true};
   parallel_for(
       {bytes, kLineBytes * canvas.item_bytes,

@@ -100,6 +100,19 @@ nb::object view_storage(uintptr_t address, size_t storage_bytes, size_t item_off
 
 }  // namespace
 
+Extent::Extent(PyArrayObject* array)
+    : Extent(bytes_of(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array),
+             PyArray_DESCR(array)) {}
+
+Extent::Extent(const uint8_t* data, int rank, const npy_intp* sizes, const npy_intp* strides,
+               PyArray_Descr* dtype)
+    : low_(reinterpret_cast<uintptr_t>(data)), high_(low_ + PyDataType_ELSIZE(dtype)) {
+  for (int axis = 0; axis < rank; ++axis) {
+    (strides[axis] < 0 ? low_ : high_) += (sizes[axis] - 1) * strides[axis];
+  }
+  if (std::count(sizes, sizes + rank, 0)) low_ = high_ = 0;
+}
+
 bool read_shape(nb::handle object, size_t item_bytes, Shape& shape) {
   PyObject* single = object.ptr();
   const bool is_sequence = is_plain_sequence(single);

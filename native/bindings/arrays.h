@@ -1,4 +1,4 @@
-// Making NumPy arrays.
+// Making and measuring NumPy arrays.
 #pragma once
 
 #include "python.h"
@@ -10,6 +10,18 @@ struct Shape {
 
   int rank = 0;
   npy_intp sizes[NPY_MAXDIMS];
+};
+
+// The bytes from an array's lowest element to the end of its highest.
+class Extent {
+ public:
+  explicit Extent(PyArrayObject* array);
+  Extent(const uint8_t* data, int rank, const npy_intp* sizes, const npy_intp* strides,
+         PyArray_Descr* dtype);
+  bool overlaps(const Extent& other) const { return low_ < other.high_ && other.low_ < high_; }
+
+ private:
+  uintptr_t low_, high_;
 };
 
 // From a plain int, or a tuple or list of them. False for anything else, and for a shape whose

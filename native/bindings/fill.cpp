@@ -10,14 +10,20 @@
 namespace tensorfill {
 namespace {
 
+bool broadcasts_to(PyArrayObject* operand, PyArrayObject* target) {
+  const int missing = PyArray_NDIM(target) - PyArray_NDIM(operand);
+  for (int axis = 0; missing >= 0 && axis < PyArray_NDIM(operand); ++axis) {
+    const npy_intp size = PyArray_DIM(operand, axis);
+    if (size != 1 && size != PyArray_DIM(target, missing + axis)) return false;
+  }
+  return missing >= 0;
+}
+
 void broadcast_into(Walk& walk, PyArrayObject* operand, ptrdiff_t Steps::* stride) {
   const int missing = walk.rank - PyArray_NDIM(operand);
-  require(missing >= 0, "an operand has too many axes");
-  for (int axis = missing; axis < walk.rank; ++axis) {
-    const npy_intp size = PyArray_DIM(operand, axis - missing);
-    if (size == 1) continue;
-    require(size == walk.axes[axis].size, "an operand does not broadcast");
-    walk.axes[axis].strides.*stride = PyArray_STRIDE(operand, axis - missing);
+  for (int axis = 0; axis < PyArray_NDIM(operand); ++axis) {
+    if (PyArray_DIM(operand, axis) == 1) continue;
+    walk.axes[missing + axis].strides.*stride = PyArray_STRIDE(operand, axis);
   }
 }
 
@@ -40,6 +46,9 @@ struct Value {
 void write(PyArrayObject* target, const Value& value, PyArrayObject* mask = nullptr) {
   const auto item_bytes = static_cast<size_t>(PyArray_ITEMSIZE(target));
   require(!mask || PyArray_ITEMSIZE(mask) == 1, "a mask has one byte for each element");
+  for (PyArrayObject* operand : {value.array, mask}) {
+    require(!operand || broadcasts_to(operand, target), "an operand does not broadcast");
+  }
   Walk walk;
   walk.rank = PyArray_NDIM(target);
   size_t bytes = item_bytes;
@@ -65,21 +74,53 @@ bool fill(nb::handle target, nb::handle value, nb::handle mask) {
   return true;
 }
 
-bool fill_number(nb::handle target, nb::handle number, nb::handle cast) {
-  const bool is_array = PyArray_CheckExact(target.ptr());
-  const nb::object memory = is_array ? nb::borrow(target) : torch::view(target);
-  if (memory.is_none()) return false;
+// Whether elements are either apart or, if they all get the same bytes, exactly on each other.
+// What this cannot tell at a glance is left to check_overlap of _core/regions.py.
+bool has_safe_strides(PyArrayObject* array, bool is_uniform) {
+  if (PyArray_IS_C_CONTIGUOUS(array)) return true;
+  const npy_intp item_bytes = PyArray_ITEMSIZE(array);
+  npy_intp extent = item_bytes;
+  for (int axis = PyArray_NDIM(array) - 1; axis >= 0; --axis) {
+    const npy_intp size = PyArray_DIM(array, axis), step = std::abs(PyArray_STRIDE(array, axis));
+    if (size > 1 && (is_uniform ? step % item_bytes != 0 : step < extent)) return false;
+    extent += step * (size - 1);
+  }
+  return true;
+}
+
+// A list or tuple with one plain number for each element of the last axis: a colour.
+nb::object read_row(nb::handle numbers, PyArrayObject* target, nb::handle cast_name) {
+  const NumberFormat* format = format_of(PyArray_DESCR(target));
+  const std::optional<Cast> cast = find_cast(cast_name.ptr());
+  const npy_intp count = is_plain_sequence(numbers.ptr()) ? Py_SIZE(numbers.ptr()) : -1;
+  const int rank = PyArray_NDIM(target);
+  if (!format || !cast || rank == 0 || count != PyArray_DIM(target, rank - 1)) return nb::none();
+  nb::object row = new_array(PyArray_DESCR(target), 1, &count);
+  const npy_intp done =
+      convert_objects(bytes_of(as_array(row)), PySequence_Fast_ITEMS(numbers.ptr()),
+                      std::min(count, Py_SIZE(numbers.ptr())), {*format, *cast, false});
+  return done == count ? row : nb::none();
+}
+
+bool fill_number(nb::handle target, nb::handle number, nb::handle where, nb::handle cast) {
+  const nb::object memory = plain_memory(target);
+  const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
+  if (memory.is_none() || selection.is_none() != where.is_none()) return false;
+  const bool is_tensor = !memory.is(target);
   PyArrayObject* array = as_array(memory);
+  PyArrayObject* mask = where.is_none() ? nullptr : as_array(selection);
   const CommonValue value(number, PyArray_DESCR(array), cast);
-  if (!value || !PyArray_ISWRITEABLE(array) || (!is_array && torch::is_inference(target))) {
+  const nb::object row = value ? nb::none() : read_row(number, array, cast);
+  if ((!value && row.is_none()) || !PyArray_ISWRITEABLE(array) ||
+      !has_safe_strides(array, value && !mask) || (is_tensor && torch::is_inference(target))) {
     return false;
   }
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-    // Items might straddle each other, which the general path looks into.
-    if (PyArray_STRIDE(array, axis) & (PyArray_ITEMSIZE(array) - 1)) return false;
+  if (mask && (PyArray_TYPE(mask) != NPY_BOOL || !broadcasts_to(mask, array) ||
+               Extent(mask).overlaps(Extent(array)))) {
+    return false;
   }
-  if (!is_array) torch::mark_written(target);
-  write(array, value);
+  if (is_tensor) torch::mark_written(target);
+  write(array, value ? Value(value) : Value(as_array(row)), mask);
   return true;
 }
 
@@ -125,7 +166,7 @@ void bind_fill(nb::module_& module) {
   module.def("fill", &fill, nb::arg(), nb::arg(), kAny);
   module.def("full",
              [](nb::handle sizes, nb::handle value) { return full(sizes, as_array(value)); });
-  module.def("fill_number", &fill_number, kAny, kAny, kAny);
+  module.def("fill_number", &fill_number, kAny, kAny, kAny, kAny);
   module.def("full_number", &full_number, kAny, kAny, kAny, kAny);
   module.def("simplify_walk", &simplify_walk);
 }

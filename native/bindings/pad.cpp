@@ -71,8 +71,8 @@ bool pad(nb::handle source, nb::handle widths, nb::handle value, nb::handle out)
 }
 
 nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, nb::handle cast) {
-  const bool is_array = PyArray_CheckExact(source.ptr());
-  const nb::object memory = is_array ? nb::borrow(source) : torch::view(source);
+  const nb::object memory = plain_memory(source);
+  const bool is_array = memory.is(source);
   if (memory.is_none()) return nb::none();
   PyArrayObject* array = as_array(memory);
   const CommonValue value(number, PyArray_DESCR(array), cast);

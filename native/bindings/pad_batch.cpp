@@ -189,28 +189,14 @@ nb::object pad_batch_number(const ItemTable& table, nb::handle options, nb::hand
   return nb::make_tuple(result, lengths(table, rules), nb::make_tuple(sizes, rules));
 }
 
-// The bytes that an array's elements span.
-std::pair<const uint8_t*, const uint8_t*> span_of(const uint8_t* data, int rank,
-                                                  const ptrdiff_t* shape, const ptrdiff_t* strides,
-                                                  size_t item_bytes) {
-  const uint8_t *low = data, *high = data + item_bytes;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (shape[axis] == 0) return {nullptr, nullptr};
-    (strides[axis] < 0 ? low : high) += (shape[axis] - 1) * strides[axis];
-  }
-  return {low, high};
-}
-
 bool may_overlap(const ItemTable& table, nb::handle other) {
-  PyArrayObject* array = as_array(other);
-  const auto [low, high] = span_of(bytes_of(array), PyArray_NDIM(array), PyArray_DIMS(array),
-                                   PyArray_STRIDES(array), PyArray_ITEMSIZE(array));
+  const Extent extent(as_array(other));
   for (size_t item = 0; item < table.size(); ++item) {
     const ItemTable::Entry& entry = table[item];
-    if (entry.list) continue;
-    const auto [first, last] = span_of(entry.data, entry.rank, table.shape(entry),
-                                       table.strides(entry), PyDataType_ELSIZE(entry.own_dtype));
-    if (first < high && low < last) return true;
+    if (!entry.list && extent.overlaps({entry.data, entry.rank, table.shape(entry),
+                                        table.strides(entry), entry.own_dtype})) {
+      return true;
+    }
   }
   return false;
 }

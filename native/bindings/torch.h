@@ -16,3 +16,12 @@ void mark_written(nb::handle tensor);
 nb::object new_empty(nb::handle tensor, nb::handle shape);
 
 }  // namespace tensorfill::torch
+
+namespace tensorfill {
+
+// An exact NumPy array itself, a plain tensor's view, or None.
+inline nb::object plain_memory(nb::handle object) {
+  return PyArray_CheckExact(object.ptr()) ? nb::borrow(object) : torch::view(object);
+}
+
+}  // namespace tensorfill

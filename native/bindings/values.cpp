@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
 #include "../loops.h"
 #include "arrays.h"
@@ -31,16 +30,6 @@ void register_format(nb::handle dtype_object, int kind, size_t bytes, uint64_t s
       dtype,
       {static_cast<NumberFormat::Kind>(kind), bytes, static_cast<size_t>(PyDataType_ELSIZE(dtype)),
        sign_bit, max_bits, mantissa_bits, min_exponent, nan_bits, infinity_bits}};
-}
-
-std::optional<Cast> find_cast(PyObject* name) {
-  for (int cast = 0; cast < 4; ++cast) {
-    if (name == cast_names[cast]) return static_cast<Cast>(cast);
-  }
-  for (int cast = 0; cast < 4 && PyUnicode_Check(name); ++cast) {
-    if (PyUnicode_Compare(name, cast_names[cast]) == 0) return static_cast<Cast>(cast);
-  }
-  return {};
 }
 
 // `object` is an exact int.
@@ -174,6 +163,16 @@ PyArray_Descr* dtype_of_number(PyObject* object) {
     if (dtype && Py_IS_TYPE(object, dtype->typeobj)) return dtype;
   }
   return nullptr;
+}
+
+std::optional<Cast> find_cast(PyObject* name) {
+  for (int cast = 0; cast < 4; ++cast) {
+    if (name == cast_names[cast]) return static_cast<Cast>(cast);
+  }
+  for (int cast = 0; cast < 4 && PyUnicode_Check(name); ++cast) {
+    if (PyUnicode_Compare(name, cast_names[cast]) == 0) return static_cast<Cast>(cast);
+  }
+  return {};
 }
 
 Cast as_cast(nb::handle name) {

@@ -2,6 +2,8 @@
 // pool's workers may use it while the caller holds the GIL.
 #pragma once
 
+#include <optional>
+
 #include "../numbers.h"
 #include "python.h"
 
@@ -13,6 +15,7 @@ const NumberFormat* format_of(PyArray_Descr* dtype);
 // For an exact bool, an int that fits int64, a float or a real NumPy scalar; otherwise null.
 PyArray_Descr* dtype_of_number(PyObject* object);
 
+std::optional<Cast> find_cast(PyObject* name);
 Cast as_cast(nb::handle name);
 
 // A plain number as one item of a dtype. Invalid if anything about it needs the Python rule.

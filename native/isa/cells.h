@@ -42,13 +42,22 @@ TENSORFILL_INLINE void for_each_selected(const Cells cells, const Write& write) 
     return;
   }
   constexpr auto kBlock = static_cast<ptrdiff_t>(kMaskBlock);
-  for (ptrdiff_t first = 0; first < count; first += kBlock) {
+  const auto bits_at = [&](ptrdiff_t first) {
     const ptrdiff_t block = count - first < kBlock ? count - first : kBlock;
-    uint64_t bits = selected_bits(cells.mask + first * cells.mask_stride, cells.mask_stride, block);
+    return selected_bits(cells.mask + first * cells.mask_stride, cells.mask_stride, block);
+  };
+  // The inner loop's exit is mispredicted about once a block. Reading one block ahead and
+  // counting the bits lets the CPU find that out early, while the stores still drain.
+  uint64_t next = bits_at(0);
+  for (ptrdiff_t first = 0; first < count; first += kBlock) {
+    uint64_t bits = next;
+    if (first + kBlock < count) next = bits_at(first + kBlock);
     if (bits == ~uint64_t{0}) {
       for (ptrdiff_t i = 0; i < kBlock; ++i) write(first + i);
-    } else {
-      for (; bits; bits &= bits - 1) write(first + __builtin_ctzll(bits));
+      continue;
+    }
+    for (int left = bits ? __builtin_popcountll(bits) : 0; left; --left, bits &= bits - 1) {
+      write(first + __builtin_ctzll(bits));
     }
   }
 }

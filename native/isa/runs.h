@@ -8,8 +8,8 @@ namespace {
 
 // A shorter run has too few whole lines to stream.
 constexpr size_t kMinStreamedBytes = 4 * kLineBytes;
-// From here on the C library's copy, which knows this CPU's string instructions, earns its call.
-constexpr size_t kMinLibraryCopyBytes = 2048;
+// From here on string instructions, ours or the C library's, earn their start-up.
+constexpr size_t kMinStringBytes = 8192;
 
 template <size_t kBytes>
 TENSORFILL_INLINE void copy_both_ends(uint8_t* target, const uint8_t* source, size_t bytes) {
@@ -50,7 +50,7 @@ TENSORFILL_INLINE bool fill_with_strings([[maybe_unused]] uint8_t* line,
                                          [[maybe_unused]] const Pattern& pattern,
                                          [[maybe_unused]] size_t phase) {
 #ifdef TENSORFILL_ISA_avx2
-  if (bytes < kMinLibraryCopyBytes || !kHasFastStrings || pattern.period > 8 ||
+  if (bytes < kMinStringBytes || !kHasFastStrings || pattern.period > 8 ||
       pattern.span != kLineBytes) {
     return false;
   }
@@ -102,6 +102,15 @@ TENSORFILL_INLINE void fill(uint8_t* target, size_t bytes, const Pattern& patter
   fill_long<Stores::kCached>(target, bytes, pattern, phase);
 }
 
+void fill_runs(const Runs& given, const Pattern& given_pattern, Stores stores) {
+  // Local copies: byte stores could alias the originals, which would be reloaded every run.
+  Runs runs = given;
+  const Pattern pattern = given_pattern;
+  for (; runs.count; --runs.count, runs.target += runs.stride) {
+    fill(runs.target, runs.bytes, pattern, 0, stores);
+  }
+}
+
 TENSORFILL_INLINE void copy(uint8_t* target, const uint8_t* source, size_t bytes, Stores stores) {
   if (bytes <= kShortRunBytes) return copy_short(target, source, bytes);
   size_t done = bytes_to_line(target);
@@ -111,7 +120,7 @@ TENSORFILL_INLINE void copy(uint8_t* target, const uint8_t* source, size_t bytes
       stream(target + done, Line(source + done));
     }
     copy_short(target + done, source + done, bytes - done);
-  } else if (bytes >= kMinLibraryCopyBytes) {
+  } else if (bytes >= kMinStringBytes) {
     __builtin_memcpy(target, source, bytes);
   } else {
     Line(source).write(target);
@@ -121,7 +130,6 @@ TENSORFILL_INLINE void copy(uint8_t* target, const uint8_t* source, size_t bytes
 }
 
 void pad_rows(const PaddedRows& given, const Pattern& given_pattern, Stores stores) {
-  // Local copies: byte stores could alias the originals, which would be reloaded every row.
   PaddedRows rows = given;
   const Pattern pattern = given_pattern;
   const size_t pitch = rows.row_bytes + rows.gap_bytes;

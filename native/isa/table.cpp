@@ -3,9 +3,9 @@
 #include "conversions.h"
 #include "runs.h"
 
-#define TENSORFILL_DEFINE_LOOPS(isa)                                                           \
-  extern const Loops isa##_loops = {#isa, fill, copy, pad_rows, write_cells, convert_ordinary, \
-                                    fence}
+#define TENSORFILL_DEFINE_LOOPS(isa)                                               \
+  extern const Loops isa##_loops = {#isa,     fill,        fill_runs,        copy, \
+                                    pad_rows, write_cells, convert_ordinary, fence}
 #define TENSORFILL_EXPAND_AND_DEFINE_LOOPS(isa) TENSORFILL_DEFINE_LOOPS(isa)
 
 namespace tensorfill {

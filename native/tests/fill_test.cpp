@@ -66,7 +66,8 @@ TEST(random_fills_equal_the_twin) {
     std::vector<ptrdiff_t> sizes(random.between(0, 3));
     for (ptrdiff_t& size : sizes) size = random.between(1, 4);
     if (!sizes.empty()) sizes[random.between(0, sizes.size() > 1)] = random.between(1, 150);
-    check_fill(random, sizes, random.pick({1, 1, 2, 3, 4, 4, 7, 8, 12, 16, 24, 32, 48, 64, 65}));
+    check_fill(random, sizes,
+               random.pick({1, 1, 2, 3, 4, 4, 7, 8, 12, 16, 24, 32, 48, 64, 65, 128, 129}));
   }
 }
 

@@ -74,7 +74,7 @@ TEST(random_batches_equal_the_twin) {
   Random random;
   for (int round = 0; round < 400; ++round) {
     const Sizes shape = {random.between(1, 3), random.between(1, 5), random.between(1, 90)};
-    check_pad(random, random.between(1, 3), shape, random.pick({1, 2, 3, 4, 8, 70}));
+    check_pad(random, random.between(1, 3), shape, random.pick({1, 2, 3, 4, 8, 130}));
   }
 }
 

@@ -155,6 +155,7 @@ def test_symbols_pickle_under_public_names():
         ("é", "S4", "encode it"),
         (NOON, "m8[s]", "not a duration"),
         (np.timedelta64(1, "M"), "m8[D]", "months"),
+        ("2024-02-29T" + "0" * 30, "M8", "ISO 8601"),
         ("2023-02-29", "M8[D]", "ISO 8601"),
         ((1, 2, 3), "i4,i4", "3 fields"),
         ((1, 300), "i4,u1", "field 'f1'.*300"),
@@ -246,6 +247,7 @@ def test_records():
     assert full(1, 5, "i4,f4").tolist() == [(5, 5.0)]
     assert full(1, (1, []), "i4,O").tolist() == [(1, [])]
     assert same(full(2, [1, 2, 3], ("i2", 3)), np.int16([[1, 2, 3]] * 2))
+    assert same(full((), 1, (("i1", 3), 2)), np.ones((2, 3), "i1"))
 
 
 @pytest.mark.parametrize(
@@ -262,6 +264,8 @@ def test_records():
         (datetime.timedelta(days=14), "m8[W]", 2),
         (5, "m8[s]", 5),
         (NOON, "M8", NOON),
+        ("2024-02-29T13:00:00.5+01:00", "M8", NOON),
+        (datetime.timedelta(seconds=1), "m8", np.timedelta64(10**6, "us")),
     ],
 )
 def test_times(value, dtype, expected):

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorfill._core.errors import TargetError
-from tensorfill._core.types import DType, Shape, Widths
+from tensorfill._core.types import Array, DType, Shape, Widths
 
 
 class Region(NamedTuple):
@@ -37,6 +39,13 @@ def check_overlap(region: Region, value_shape: Shape, masked: bool) -> None:
                 f"{region.strides}), so they cannot get different values; fill a copy"
             )
         extent += stride * (size - 1)
+
+
+def repeated(value: Array, shape: Shape) -> Array:
+    """np.broadcast_to for a 0-d array, several microseconds sooner."""
+    if value.dtype.hasobject:
+        return np.broadcast_to(value, shape)
+    return np.ndarray(shape, value.dtype, value.tobytes(), 0, (0,) * len(shape))
 
 
 def padded_shape(shape: Shape, widths: Widths) -> Shape:

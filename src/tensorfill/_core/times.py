@@ -61,6 +61,18 @@ def _parse_date(text: str) -> Fraction:
     return int(whole.astype(np.int64)) - offset + Fraction(f"0.{match[2] or 0}")
 
 
+def dtype_of(value: Any, kind: type[np.generic]) -> DType:
+    """The datetime64 or timedelta64 dtype that NumPy gives the value, less its warning on zones."""
+    if isinstance(value, bytes):
+        value = value.decode("latin-1")
+    if isinstance(value, str):
+        match = re.fullmatch(_ISO, value.strip())
+        value = match and (f"{match[1]}.{match[2][:18]}" if match[2] else match[1])
+    elif isinstance(value, datetime.datetime):
+        value = value.replace(tzinfo=None)
+    return np.asarray(value, kind).dtype
+
+
 def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
     """The amount and its unit: "s", "M", or "generic" for a bare count. None for NaT."""
     # pandas keeps nanoseconds that its datetime base class does not show.

@@ -104,8 +104,10 @@ def _check_storage(x: Tensor) -> None:
         size = x.untyped_storage().nbytes()
     except RuntimeError:
         return
-    last = x.storage_offset() + sum((n - 1) * s for n, s in zip(x.shape, x.stride(), strict=True))
-    if x.numel() and (last + 1) * x.element_size() > size:
+    count = x.numel()
+    if count and not x.is_contiguous():
+        count = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
+    if count and (x.storage_offset() + count) * x.element_size() > size:
         raise TargetError("the tensor's storage was freed or shrunk; resize the storage first")
 
 

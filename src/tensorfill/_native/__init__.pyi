@@ -84,7 +84,9 @@ def pad_batch(
 ) -> bool:
     """False, with `out` unspecified, if an element or a dtype needs the Python rule."""
 
-def fill_number(target: object, number: object, cast: object, /) -> bool: ...
+def fill_number(target: object, number: object, where: object, cast: object, /) -> bool:
+    """`number` may also be a list of them along the last axis."""
+
 def full_number(shape: object, number: object, dtype: object, cast: object, /) -> Array | None: ...
 def pad_number(source: object, pad_width: object, number: object, cast: object, /) -> Any: ...
 def pad_batch_number(

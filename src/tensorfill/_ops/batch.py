@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorfill._core.batch_layout import AxisRule, BatchLayout, as_side, as_size
 from tensorfill._core.errors import ShapeError
+from tensorfill._core.regions import repeated
 from tensorfill._core.types import Array, DType
 from tensorfill._interop import adapter_for, find_adapter, find_destination
 from tensorfill._interop.base import Destination
@@ -44,12 +45,9 @@ def _mask(
     padding = _single_value(pad, kept.dtype, "pad")
     destination.check_takes_batches()
     staged = destination.stage(read_shape(shape, kept.itemsize), kept.dtype)
-    sizes = layout.shape[1:]
-    if kept.dtype.hasobject:
-        everywhere = np.broadcast_to(kept, sizes)
-    else:  # The same, several microseconds sooner.
-        everywhere = np.ndarray(sizes, kept.dtype, kept.tobytes(), strides=(0,) * len(sizes))
-    _spread(everywhere, lengths, layout, padding, staged.reshape(layout.shape))
+    _spread(
+        repeated(kept, layout.shape[1:]), lengths, layout, padding, staged.reshape(layout.shape)
+    )
     return destination.publish(staged)
 
 

@@ -10,6 +10,7 @@ from tensorfill._core.batch_layout import BatchLayout
 from tensorfill._core.errors import ShapeError, UnsupportedError, quote
 from tensorfill._core.inference import dtypes_of
 from tensorfill._core.nested import Elements, read_nested
+from tensorfill._core.regions import repeated
 from tensorfill._core.types import Array, Cast, DType, Shape
 from tensorfill._interop import adapter_for, find_adapter, interop_module, is_instance, read_tensor
 from tensorfill._interop.base import Adapter
@@ -17,9 +18,9 @@ from tensorfill._native import ItemTable
 from tensorfill._ops.ragged import Ragged
 
 
-def _placeholder(shape: Shape, dtype: DType) -> Array:
+def _placeholder(adapter: Adapter, tensor: Any) -> Array:
     """Gives the table a shape and a dtype, for elements that no CPU kernel will read."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
+    return repeated(np.empty((), adapter.dtype(tensor)), adapter.shape(tensor))
 
 
 def name_element(item: int, position: Iterable[int], quoted: str) -> str:
@@ -88,7 +89,7 @@ class BatchItems:
         array = self._host_array(adapter, tensor)
         if array is None:
             self.torch_runs = tensor, axis, starts
-            array = _placeholder(adapter.shape(tensor), adapter.dtype(tensor))
+            array = _placeholder(adapter, tensor)
         self.storage = array, axis
         if len(starts) and not (
             starts.min() >= 0 and stops.max() <= array.shape[axis] and (starts <= stops).all()
@@ -103,11 +104,11 @@ class BatchItems:
             found = self._read_list(item, index)
             if isinstance(found, Elements):
                 self.loose[index] = found
-                found = _placeholder(found.shape, np.dtype(object))
+                found = repeated(np.empty((), object), found.shape)
             array = found
         elif array is None:
             self.torch_items[index] = item
-            array = _placeholder(adapter.shape(item), adapter.dtype(item))
+            array = _placeholder(adapter, item)
         if array.ndim == 0:
             raise ShapeError(
                 f"item {index} is {quote(item)}, which has no axis to pad; "

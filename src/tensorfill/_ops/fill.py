@@ -33,7 +33,7 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
     array([[0, 7, 0, 7],
            [0, 7, 0, 7]], dtype=int8)
     """
-    if where is None and _fill_number(x, fill_value, cast):
+    if _fill_number(x, fill_value, where, cast):
         return x
     adapter = adapter_for(x)
     region = adapter.writable(x)

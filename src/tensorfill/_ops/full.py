@@ -115,7 +115,7 @@ def full_in(
     cast: Cast,
 ) -> Any:
     dtype: DType | None = None if spelling is None else as_dtype(spelling)
-    if dtype is not None and dtype.shape:  # As in NumPy, such a dtype adds its axes to the shape.
+    while dtype is not None and dtype.shape:  # As in NumPy, it adds its axes to the shape.
         shape, dtype, order = shape + dtype.shape, dtype.base, "F" if order == "F" else "C"
     destination, dtype = destination.choose(fill_value, dtype)
     value = read_value(fill_value, dtype, cast)

@@ -17,6 +17,7 @@ _GROUPS = (
     "fill",
     "pad",
     "opencl",
+    "cuda",
     "sweep",
 )
 

@@ -139,6 +139,6 @@ def measure(row: Row, rounds: int) -> Result:
 
 def streaming_rate() -> float:
     """Bytes a second of streaming stores on every thread, into memory far larger than the cache."""
-    memory = np.ones(min(8 * _native.streaming_threshold(), 1 << 30), np.uint8)
+    memory = np.ones(min(4 * _native.streaming_threshold(), 1 << 30), np.uint8)
     contest = Contest(lambda: _native.stream_bare(memory), {})
     return memory.nbytes / statistics.median(_sample(contest, contest.ours, 2) for _ in range(7))

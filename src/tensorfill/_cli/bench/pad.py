@@ -1,6 +1,6 @@
 """Rows for `pad_batch`, `Collator` and `pad`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from tensorfill._cli.bench.harness import Contender, Contest, Row, host_arrays, 
 from tensorfill._core.types import Array
 
 
-def _token_rows(count: int, longest: int) -> list[Array]:
+def token_rows(count: int, longest: int) -> list[Array]:
     random = np.random.default_rng(0)
     return [random.integers(1, 50_000, size) for size in random.integers(1, longest + 1, count)]
 
@@ -35,12 +35,12 @@ def _batch(items: Any, peers: dict[str, Contender], **options: Any) -> Contest:
 
 
 def lists(count: int, longest: int) -> Iterator[Contest]:
-    rows = [row.tolist() for row in _token_rows(count, longest)]
+    rows = [row.tolist() for row in token_rows(count, longest)]
     yield _batch(rows, {"NumPy row loop": partial(_row_loop, rows, np.int64)})
 
 
 def arrays(count: int, longest: int, dtype: str | None = None) -> Iterator[Contest]:
-    rows = _token_rows(count, longest)
+    rows = token_rows(count, longest)
     peers: dict[str, Contender] = {"NumPy row loop": partial(_row_loop, rows, dtype or np.int64)}
     if installed("torch") and dtype is None:
         peers["pad_sequence"] = _pad_sequence(list(map(as_torch, rows)))
@@ -48,7 +48,7 @@ def arrays(count: int, longest: int, dtype: str | None = None) -> Iterator[Conte
 
 
 def _tensors() -> Iterator[Contest]:
-    rows = list(map(needed("torch").tensor, _token_rows(200, 512)))
+    rows = list(map(needed("torch").tensor, token_rows(200, 512)))
     yield _batch(rows, {"pad_sequence": _pad_sequence(rows)})
 
 
@@ -74,6 +74,23 @@ def _speech() -> Iterator[Contest]:
         items = list(map(as_torch, frames))
         peers["pad_sequence"] = _pad_sequence(items)
     yield _batch(items, peers)
+
+
+def with_gradients(device: str, finish: Callable[[], Any] = lambda: None) -> Iterator[Contest]:
+    torch, sizes = needed("torch"), np.random.default_rng(0).integers(30, 301, 32).tolist()
+    items = [torch.rand(size, 256, device=device, requires_grad=True) for size in sizes]
+    upstream = torch.rand(32, max(sizes), 256, device=device)
+
+    def forward_and_backward(pad: Contender) -> tuple[Any, ...]:
+        padded = pad()
+        gradients = torch.autograd.grad(padded, items, upstream)
+        finish()
+        return padded, *gradients
+
+    yield Contest(
+        partial(forward_and_backward, lambda: tensorfill.pad_batch(items, -1).values),
+        {"pad_sequence": partial(forward_and_backward, _pad_sequence(items))},
+    )
 
 
 def _into_slices(images: list[Any], empty: Any) -> Any:
@@ -107,7 +124,7 @@ def _collator() -> Iterator[Contest]:
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=tokenizers.Tokenizer(vocabulary), pad_token="<pad>"
     )
-    rows = [row.tolist() for row in _token_rows(32, 512)]
+    rows = [row.tolist() for row in token_rows(32, 512)]
     samples = [{"input_ids": row, "attention_mask": [1] * len(row), "labels": row} for row in rows]
     ours = tensorfill.Collator(
         {"input_ids": 0, "labels": -100}, masks={"attention_mask": "input_ids"}, like="torch"
@@ -143,6 +160,7 @@ ROWS = [
     Row("pad_batch, the same as an Arrow list array", _arrow, 3),
     Row("pad_batch, 64 lists of up to 50,000 ints", partial(lists, 64, 50_000)),
     Row("pad_batch, 32 speech items, up to 3000 by 80", _speech, 1.6),
+    Row("pad_batch, 32 items, forward and backward", partial(with_gradients, "cpu")),
     Row("pad_batch, 8 images, 3 by up to 1000 by 1000", _images, 2),
     Row("Collator, 32 rows with labels and mask", _collator, 30),
     Row("pad, 64 by 64", partial(single, *_SMALL), 3),
