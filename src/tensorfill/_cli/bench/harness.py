@@ -48,6 +48,7 @@ class Contest:
     bytes_written: int | None = None
     # Shown beside the peers but never compared, such as a bare loop.
     yardsticks: dict[str, Contender] = field(default_factory=dict)
+    note: str = ""  # Something measured that is not a time.
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Row:
     # A generator that yields the contest once and then cleans up. It may raise Unavailable.
     setup: Callable[[], Iterator[Contest]]
     target: float | None = None  # The ratio that the project aims for.
+    max_rounds: int | None = None  # For a row whose single call takes long.
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Result:
     seconds: dict[str, float]
     fastest_peer: str
     bytes_written: int | None
+    note: str = ""
 
     @property
     def ratio(self) -> float:
@@ -127,14 +130,15 @@ def measure(row: Row, rounds: int) -> Result:
         gc.disable()
         try:
             calls = {name: _calls_for(contest, each) for name, each in contenders.items()}
-            for _ in range(rounds):
+            for _ in range(min(rounds, row.max_rounds or rounds)):
                 for name, contender in contenders.items():
                     samples[name].append(_sample(contest, contender, calls[name]))
         finally:
             gc.enable()
     _native.release_cache()
     seconds = {name: statistics.median(times) for name, times in samples.items()}
-    return Result(row, seconds, min(contest.peers, key=seconds.__getitem__), contest.bytes_written)
+    fastest = min(contest.peers, key=seconds.__getitem__)
+    return Result(row, seconds, fastest, contest.bytes_written, contest.note)
 
 
 def streaming_rate() -> float:

@@ -30,7 +30,8 @@ def line(result: Result) -> str:
         f"{result.bytes_written / ours / 1e9:.1f}" if result.bytes_written else "",
         f"{result.ratio:.2f}",
         f"{result.row.target:g}" if result.row.target else "",
-        ", ".join(f"{name} {_duration(seconds)}" for seconds, name in others),
+        ", ".join(f"{name} {_duration(seconds)}" for seconds, name in others)
+        + (f"; {result.note}" if result.note else ""),
     )
 
 
@@ -46,6 +47,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "fastest_peer": result.fastest_peer,
         "seconds": result.seconds,
         "bytes_written": result.bytes_written,
+        "note": result.note,
     }
 
 
