@@ -116,6 +116,36 @@ bool is_resident(const void* address) {
   return resident & 1;
 }
 
+size_t page_bytes() { return kPageBytes; }
+
+size_t mapping_limit() {
+  constexpr size_t kDefaultLimit = 65530;
+  const size_t limit = std::strtoull(first_line("/proc/sys/vm/max_map_count").text, nullptr, 10);
+  return limit ? limit : kDefaultLimit;
+}
+
+int open_memory_file() { return memfd_create("tensorfill", MFD_CLOEXEC); }
+
+void* map_tiles(int file, size_t tile_bytes, size_t bytes) {
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  constexpr int kFlags = MAP_PRIVATE | MAP_NORESERVE;
+  // Taking the whole range first keeps MAP_FIXED off other threads' mappings.
+  void* range = mmap(nullptr, bytes, file < 0 ? kAccess : PROT_NONE, kFlags | MAP_ANONYMOUS, -1, 0);
+  if (range == MAP_FAILED) return nullptr;
+  if (file < 0) {
+    madvise(range, bytes, MADV_NOHUGEPAGE);  // Or one write could cost 2 MiB.
+    return range;
+  }
+  for (size_t offset = 0; offset < bytes; offset += tile_bytes) {
+    if (mmap(static_cast<char*>(range) + offset, std::min(tile_bytes, bytes - offset), kAccess,
+             kFlags | MAP_FIXED, file, 0) == MAP_FAILED) {
+      munmap(range, bytes);
+      return nullptr;
+    }
+  }
+  return range;
+}
+
 #else
 
 int usable_cpus() { return installed_cpus(); }
@@ -127,6 +157,10 @@ void unpark_pages(void*, size_t) {}
 bool parked_pages_survive_fork() { return true; }
 void prefer_huge_pages(void*, size_t) {}
 bool is_resident(const void*) { return true; }
+size_t page_bytes() { return 4096; }
+size_t mapping_limit() { return 0; }
+int open_memory_file() { return -1; }
+void* map_tiles(int, size_t, size_t) { return nullptr; }
 
 #endif
 

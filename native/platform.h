@@ -25,6 +25,16 @@ bool parked_pages_survive_fork();
 void prefer_huge_pages(void* memory, size_t bytes);
 bool is_resident(const void* address);
 
+size_t page_bytes();
+// How many mappings a process may have; 0 where there is no map_tiles.
+size_t mapping_limit();
+// The descriptor of a new file that lives in memory and has no name, or -1.
+int open_memory_file();
+// Writable memory that repeats the first `tile_bytes` of `file`, with a mapping for each tile,
+// and copies a page when it is first written. With -1 for a file it reads as zeros, and is one
+// mapping. Null on failure, with nothing left mapped. Free it with unmap_pages.
+void* map_tiles(int file, size_t tile_bytes, size_t bytes);
+
 // Null handlers are allowed.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 // Names the calling thread and leaves signals to the application's threads.

@@ -20,8 +20,10 @@ from tensorfill._core.errors import (
 from tensorfill._core.symbols import HIGHEST, LOWEST, Quantized
 from tensorfill._ops.batch import Batch, sequence_mask
 from tensorfill._ops.collator import Collator
+from tensorfill._ops.file import full_file
 from tensorfill._ops.fill import FillPlan, fill, prepare_fill
 from tensorfill._ops.full import full, full_like, scalar
+from tensorfill._ops.lazy import full_lazy
 from tensorfill._ops.pad import pad
 from tensorfill._ops.pad_batch import pad_batch
 from tensorfill._ops.ragged import Ragged
@@ -44,6 +46,8 @@ __all__ = [
     "devices",
     "fill",
     "full",
+    "full_file",
+    "full_lazy",
     "full_like",
     "get_num_threads",
     "kernels",

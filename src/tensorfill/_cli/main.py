@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tensorfill._cli import bench, info
+from tensorfill._cli import bench, full, info
 from tensorfill._core.errors import TensorfillError
 
 _COMMANDS = {
     "info": info,
     "bench": bench,
+    "full": full,
 }
 
 

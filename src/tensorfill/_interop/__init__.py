@@ -27,10 +27,12 @@ _TENSOR_TYPES = {
     "torch": ("torch", "Tensor"),
     "jax": ("jax", "Array"),
     "opencl": ("pyopencl.array", "Array"),
+    "dask": ("dask.array", "Array"),
 }
 # Kinds that `like` may name: the module that they need, and what to install for it.
 _NAMED_KINDS = {
     "torch": ("torch", "torch"),
+    "dask": ("dask.array", "tensorfill[dask]"),
 }
 # Kinds that `device` chooses: the module and name of their own device type, and what to install.
 _DEVICE_KINDS = {

@@ -10,6 +10,7 @@ from tensorfill._core.types import Array, DType, Shape, Widths
 
 LARGE_BYTES: int
 MAX_THREADS: int
+PAGE_BYTES: int
 
 def register_format(
     dtype: DType,
@@ -129,6 +130,18 @@ class ItemTable:
         self, rules: tuple[tuple[int, int, int, bool], ...], /
     ) -> np.ndarray[Any, np.dtype[np.int64]]: ...
     def may_overlap(self, array: Array, /) -> bool: ...
+
+def mapping_limit() -> int:
+    """How many mappings a process may have; 0 where tiles cannot be mapped."""
+
+def mapped_tiles() -> int:
+    """How many mappings the living results of map_tiles hold."""
+
+def open_memory_file() -> int:
+    """The descriptor of an unnamed file in memory, or -1."""
+
+def map_tiles(file: int, tile_bytes: int, shape: Shape, dtype: DType, /) -> Array | None:
+    """A copy-on-write array that repeats the file's start, or zeros for -1. None on failure."""
 
 def set_thread_limit(limit: int, follow_affinity: bool, /) -> None: ...
 def thread_count() -> int: ...

@@ -1,12 +1,13 @@
 """Kernels for host memory. A region is a NumPy array, whichever framework owns the bytes."""
 
-from tensorfill._core.dtypes import ALL_FAMILIES, NUMERIC_FAMILIES
+from tensorfill._core.dtypes import ALL_FAMILIES, FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
 from tensorfill._registry import declare_devices, declare_kernels
 
 declare_kernels(
     "cpu",
     {
         "full": f"{__name__}.fill:full",
+        "full_lazy": f"{__name__}.lazy:full_lazy",
         "fill": f"{__name__}.fill:fill",
         "masked_fill": f"{__name__}.fill:fill",
         "pad": f"{__name__}.pad:pad",
@@ -23,6 +24,7 @@ declare_kernels(
     },
     dtypes=NUMERIC_FAMILIES,
 )
+declare_kernels("cpu", {"full_file": f"{__name__}.file:full_file"}, dtypes=FIXED_SIZE_FAMILIES)
 declare_devices(f"{__name__}.runtime:list_devices")
 declare_kernels(
     "numpy.ma",

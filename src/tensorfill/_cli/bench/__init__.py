@@ -18,6 +18,7 @@ _GROUPS = (
     "pad",
     "opencl",
     "cuda",
+    "large",
     "sweep",
 )
 

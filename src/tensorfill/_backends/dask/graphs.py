@@ -1,0 +1,88 @@
+"""The graphs of constant and padded Dask arrays, and how they are chunked."""
+
+import itertools
+import math
+import uuid
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.utils import parse_bytes
+
+from tensorfill._backends.dask.tasks import Constant, check_chunk_type, copy_chunk
+from tensorfill._core.regions import padded_shape
+from tensorfill._core.types import Array, Shape, Widths
+
+# A larger value is one node of the graph, not a part of every task.
+_MAX_INLINE_BYTES = 4096
+# Padding that would take more chunks than this on one side gets larger ones.
+_MAX_BORDER_CHUNKS = 64
+
+
+def _meta(rank: int, value: Array) -> Array:
+    return np.zeros((0,) * rank, value.dtype)
+
+
+def full(shape: Shape, value: Array, chunks: tuple[Any, ...]) -> Any:
+    """Each of `chunks` is an axis's chunk sizes, or "auto"."""
+    if 0 in shape:
+        chunks = tuple(-1 if each == "auto" else each for each in chunks)
+    # Dask will not size chunks of objects or of empty items, so it is shown plain ones.
+    sized = np.dtype((np.void, max(value.itemsize, 1)))
+    chunks = da.core.normalize_chunks(chunks, shape, dtype=sized)
+    # Equal bits get equal keys, which tells -0.0 from 0.0. An object's bits are only its address.
+    content = uuid.uuid4().hex if value.dtype.hasobject else value.tobytes()
+    return da.from_array(
+        Constant(shape, value),
+        chunks,
+        name=f"tensorfill-full-{tokenize(content, value.shape, repr(value.dtype), chunks)}",
+        asarray=False,
+        fancy=False,
+        meta=_meta(len(shape), value),
+        inline_array=value.nbytes <= _MAX_INLINE_BYTES,
+    )
+
+
+def _split(width: int, step: int, growth: float) -> Shape:
+    step = max(step, min(-(-width // _MAX_BORDER_CHUNKS), int(step * growth)))
+    return (step,) * (width // step) + ((width % step,) if width % step else ())
+
+
+def _border_chunks(x: Any, widths: Widths) -> list[tuple[Shape, Shape]]:
+    """The chunks before and after each axis: as large as x's, or within Dask's chunk size."""
+    steps = [max(1, *sizes) for sizes in x.chunks]
+    room = parse_bytes(dask.config.get("array.chunk-size")) / math.prod(
+        steps, start=x.itemsize or 1
+    )
+    growth = room ** (1 / max(sum(map(any, widths)), 1))
+    return [
+        (_split(before, step, growth), _split(after, step, growth))
+        for step, (before, after) in zip(steps, widths, strict=True)
+    ]
+
+
+def pad(x: Any, widths: Widths, value: Array) -> Any:
+    """x's chunks keep their bounds, and the padding gets chunks of its own."""
+    check_chunk_type(x._meta)
+    shape, borders = padded_shape(x.shape, widths), _border_chunks(x, widths)
+    chunks = tuple(
+        (*before, *own, *after) for own, (before, after) in zip(x.chunks, borders, strict=True)
+    )
+    if 0 in x.shape:
+        return full(shape, value, tuple(tuple(filter(None, sizes)) or (0,) for sizes in chunks))
+    # Dask culls the chunks of this that x takes the place of.
+    padding = full(shape, value, chunks)
+    name = f"tensorfill-pad-{tokenize(x.name, padding.name, widths)}"
+    tasks: dict[Any, Any] = {
+        (name, *at): (padding.name, *at) for at in itertools.product(*map(range, padding.numblocks))
+    }
+    copy = partial(copy_chunk, value.dtype)
+    for source in itertools.product(*map(range, x.numblocks)):
+        at = tuple(len(before) + index for index, (before, _) in zip(source, borders, strict=True))
+        tasks[(name, *at)] = (copy, (x.name, *source))
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x, padding])
+    return da.Array(graph, name, chunks, meta=_meta(len(shape), value))

@@ -1,0 +1,71 @@
+"""What runs on a worker. Every chunk is new memory, so it may be written."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from tensorfill import _native
+from tensorfill._backends.cpu.limits import default_cache_limit
+from tensorfill._core.errors import UnsupportedError
+from tensorfill._core.types import Array, DType, Shape
+from tensorfill._core.values import convert
+from tensorfill._registry import find_kernel
+
+
+def _fit_cache_to_worker() -> None:
+    """A worker counts cached blocks against its own memory limit, which no cgroup shows."""
+    try:
+        limit = sys.modules["distributed"].get_worker().memory_manager.memory_limit
+    except (KeyError, ValueError, AttributeError):  # Not on a worker.
+        return
+    if limit and "TENSORFILL_CACHE_BYTES" not in os.environ:
+        _native.set_cache_limit(min(default_cache_limit(), int(limit) // 8))
+
+
+def _new_chunk(shape: Shape, value: Array) -> Array:
+    if np.prod(shape) * value.itemsize >= _native.LARGE_BYTES:
+        _fit_cache_to_worker()
+    chunk: Array = find_kernel("full", "cpu", value.dtype)(shape, value)
+    return chunk
+
+
+class Constant:
+    """The array-like that dask.array.from_array slices. It fills each window that is asked for."""
+
+    def __init__(self, shape: Shape, value: Array) -> None:
+        self.shape, self.ndim, self.dtype = shape, len(shape), value.dtype
+        self._value_shape = value.shape
+        # A copy, since the caller may change the value before the graph runs. Bytes, since
+        # pickling an array can change its byte order.
+        self._content = value.copy() if value.dtype.hasobject else value.tobytes()
+
+    def __getitem__(self, key: Any) -> Array:
+        value = self._content
+        if isinstance(value, bytes):
+            value = np.ndarray(self._value_shape, self.dtype, value)
+        indices = key if isinstance(key, tuple) else (key,)
+        window = np.broadcast_to(value, self.shape)[(*indices, ...)]
+        distinct = (slice(None if step else 1) for step in window.strides)
+        return _new_chunk(window.shape, window[(*distinct, ...)])
+
+
+def check_chunk_type(chunk: Any) -> None:
+    if not isinstance(chunk, np.ndarray | np.generic) or np.ma.isMaskedArray(chunk):
+        raise UnsupportedError(
+            f"the Dask array's chunks are of type {type(chunk).__name__}; make them plain NumPy "
+            "arrays first, with dask.array.ma.filled or map_blocks"
+        )
+
+
+def copy_chunk(dtype: DType, chunk: Any) -> Array:
+    # An element of an object array arrives bare once it is indexed out.
+    if dtype.kind == "O" and not isinstance(chunk, np.ndarray):
+        chunk = np.fromiter([chunk], object, 1).reshape(())
+    check_chunk_type(chunk)
+    # Dask does not hold a chunk to the dtype that its array declares.
+    source = convert(
+        np.asarray(chunk), dtype, "checked", lambda _: None, lambda _, text: f"x's element {text}"
+    )
+    return _new_chunk(source.shape, source)

@@ -1,0 +1,125 @@
+"""Write a .npy file that holds one value, in constant memory."""
+
+import argparse
+import re
+from typing import Any, get_args
+
+import numpy as np
+
+from tensorfill._core.dtypes import as_dtype
+from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError, quote
+from tensorfill._core.exact import parse
+from tensorfill._core.symbols import HIGHEST, LOWEST
+from tensorfill._core.types import Cast, DType, Shape
+from tensorfill._ops.file import full_file
+
+_BRACKETS = ("()", "[]")
+_SEPARATORS = (",", "x", "\N{MULTIPLICATION SIGN}", "*")
+_SIZE = re.compile(r"(0|[1-9](?:_?[0-9]){0,30})(?:e([0-9]{1,2}))?")
+_LIMITS = {"lowest": LOWEST, "highest": HIGHEST}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shape", metavar="SHAPE", help="100x200, 100,200, '(100, 200)' or 10_000")
+    parser.add_argument(
+        "value", metavar="VALUE", help="such as -1, -inf, NaN, lowest, highest or '[255, 128, 0]'"
+    )
+    parser.add_argument("--dtype", metavar="D", help="a NumPy dtype; by default the value decides")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .npy file")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    parser.add_argument(
+        "--cast",
+        choices=get_args(Cast),
+        default="checked",
+        help="what may happen to a value that the dtype cannot hold (default: checked)",
+    )
+    parser.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show a bar (needs tqdm); by default long runs do on a terminal",
+    )
+    # argparse would take -inf and -1e9 for options, and has no public setting for that.
+    parser._negative_number_matcher = re.compile(r"-[^-]")
+
+
+def read_shape(text: str) -> Shape:
+    body = text.strip().lower()
+    if body[:1] + body[-1:] in _BRACKETS:
+        body = body[1:-1].strip()
+        if not body:
+            return ()
+    separator = next((each for each in _SEPARATORS if each in body), None)
+    sizes = []
+    for part in body.removesuffix(",").split(separator) or [""]:
+        if (match := _SIZE.fullmatch(part.strip())) is None:
+            # A leading zero is refused so that 1,000 is not read as an empty array.
+            raise ShapeError(
+                f"shape {quote(text)} has {quote(part.strip())} for a size; write whole numbers "
+                "of zero or more, as in 100x200, 100,200 or 10_000"
+            )
+        sizes.append(int(match[1]) * 10 ** int(match[2] or 0))
+    return tuple(sizes)
+
+
+def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
+    """Numbers stay text, so that the value rules round them once."""
+    if dtype is not None and issubclass(dtype.base.type, np.flexible) and not dtype.base.names:
+        return text, dtype
+    body = text.strip()
+    is_list = body[:1] + body[-1:] == "[]"
+    parts = [part.strip() for part in (body[1:-1].split(",") if is_list else [body])]
+    if dtype is None:
+        dtype = np.result_type(*{_natural_dtype(part) for part in parts})
+    values = [_element(part, dtype) for part in parts]
+    return values if is_list else values[0], dtype
+
+
+def _element(text: str, dtype: DType) -> Any:
+    if dtype.base.kind == "m" and re.fullmatch(r"[+-]?[0-9]{1,30}", text):
+        return int(text)  # A count of the dtype's unit.
+    return _LIMITS.get(text.lower(), text)
+
+
+def _natural_dtype(text: str) -> DType:
+    """What NumPy would choose for the same number in Python."""
+    word = text.lower()
+    if word in _LIMITS:
+        raise FillValueError(f"{word} depends on the dtype; pass --dtype")
+    try:
+        real, _ = parse(text)
+    except FillValueError as error:
+        raise FillValueError(f"value {quote(text)} {error}. Text needs --dtype str") from None
+    if word in ("true", "false"):
+        return np.dtype(bool)
+    if "j" in word:
+        return np.dtype(complex)
+    if real.special or "." in word or "e" in word:
+        return np.dtype(float)
+    return np.dtype(np.int64 if real.negative or real.numerator < 2**63 else np.uint64)
+
+
+def _with_options(message: str) -> str:
+    """The library's way out, as the command line spells it."""
+    message = re.sub(r"\bcast='(\w+)'", r"--cast \1", message)
+    return " ".join(message.replace("overwrite=True", "--overwrite").splitlines())
+
+
+def run(arguments: argparse.Namespace) -> None:
+    try:
+        shape = read_shape(arguments.shape)
+        named = None if arguments.dtype is None else as_dtype(arguments.dtype)
+        value, dtype = read_value(arguments.value, named)
+        result = full_file(
+            arguments.output,
+            shape,
+            value,
+            dtype,
+            overwrite=arguments.overwrite,
+            progress=arguments.progress,
+            cast=arguments.cast,
+        )
+    except TensorfillError as error:
+        raise TensorfillError(_with_options(str(error))) from None
+    except OSError as error:
+        raise OSError(f"{arguments.output!r}: {_with_options(error.strerror or '')}") from None
+    print(f"{arguments.output!r}: {result.shape} of {result.dtype}, {result.nbytes:,} bytes")

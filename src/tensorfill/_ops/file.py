@@ -1,0 +1,102 @@
+"""Constant arrays in .npy files."""
+
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tensorfill._core.errors import UnsupportedError, import_optional, quote
+from tensorfill._core.npy import npy_header
+from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._interop.base import Destination
+from tensorfill._ops.arguments import read_shape
+from tensorfill._ops.full import full_in
+from tensorfill._registry import find_kernel
+
+# A run that is over sooner shows no bar unless one was asked for.
+_QUIET_SECONDS = 1.0
+
+
+def _find_tqdm(progress: bool | None) -> Any:
+    if progress or (progress is None and _is_terminal(sys.stderr)):
+        try:
+            return import_optional("tqdm", "tensorfill[progress]", UnsupportedError).tqdm
+        except UnsupportedError:
+            if progress:
+                raise
+    return None
+
+
+def _is_terminal(stream: Any) -> bool:
+    try:
+        return bool(stream.isatty())
+    except (AttributeError, ValueError):  # It is None, or closed.
+        return False
+
+
+@contextlib.contextmanager
+def _progress_bar(progress: bool | None, total: int) -> Iterator[Callable[[int], object]]:
+    if (tqdm := _find_tqdm(progress)) is None:
+        yield lambda _: None
+        return
+    delay = 0 if progress else _QUIET_SECONDS
+    with tqdm(total=total, unit="B", unit_scale=True, delay=delay, leave=bool(progress)) as bar:
+        yield bar.update
+
+
+class _FileDestination(Destination):
+    def __init__(self, path: str, overwrite: bool, progress: bool | None) -> None:
+        self._path, self._overwrite, self._progress = path, overwrite, progress
+
+    def full(self, shape: Shape, value: Array, axes: Shape | None) -> Any:
+        header = npy_header(shape, value)
+        kernel = find_kernel("full_file", "cpu", value.dtype)
+        with _progress_bar(self._progress, math.prod(shape) * value.itemsize) as advance:
+            return kernel(self._path, header, shape, value, self._overwrite, advance)
+
+
+def _read_path(path: Any) -> str:
+    try:
+        text = os.fsdecode(path)
+        is_valid = b"\0" not in os.fsencode(text)
+    except (TypeError, UnicodeError):
+        is_valid = False
+    if not is_valid:
+        raise UnsupportedError(f"path is {quote(path)}; give a file's name, as a str or a Path")
+    return text
+
+
+def full_file(
+    path: str | bytes | os.PathLike[str] | os.PathLike[bytes],
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    cast: Cast = "checked",
+) -> "np.memmap[Any, DType]":
+    """Write a .npy file of `fill_value` in constant memory, and return it as a writable memmap.
+
+    The space is reserved first, and the file appears whole or not at all. An existing file is
+    replaced only with `overwrite`, and only once the new one is on disk. `progress` turns the
+    bar on or off; by default long runs show it on a terminal, if tqdm is installed.
+
+    >>> table = tensorfill.full_file("table.npy", (2, 3), -1, "int32", overwrite=True)
+    >>> np.load("table.npy")
+    array([[-1, -1, -1],
+           [-1, -1, -1]], dtype=int32)
+    """
+    # "no" is true, and would cost the caller a file.
+    for name, flag in (("overwrite", overwrite), ("progress", progress)):
+        if not (flag is None or isinstance(flag, int | np.bool)):
+            raise UnsupportedError(f"{name} is {quote(flag)}; give True or False")
+    destination = _FileDestination(_read_path(path), overwrite, progress)
+    result: np.memmap[Any, DType] = full_in(
+        destination, read_shape(shape), fill_value, dtype, "C", cast
+    )
+    return result
