@@ -121,7 +121,12 @@ def encode_item(value: Any, dtype: DType, cast: Cast) -> Array:
         missing = getattr(dtype, "na_object", "")
         is_missing = value is missing or (isinstance(missing, float) and value != value)
         if is_missing or value is not None:
-            return np.array(missing if is_missing else to_text(value), dtype)
+            try:
+                return np.array(missing if is_missing else to_text(value), dtype)
+            except UnicodeEncodeError:
+                raise FillValueError(
+                    "has a surrogate, which UTF-8 lacks; use a str dtype"
+                ) from None
     if value is None:
         raise FillValueError(f"is unset; give a value that {dtype} can hold")
     if isinstance(value, Quantized) and not is_integer(dtype):

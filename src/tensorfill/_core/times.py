@@ -122,6 +122,8 @@ def to_ticks(value: Any, dtype: DType, cast: Cast) -> int:
     unit, multiple = np.datetime_data(dtype)
     if unit == "generic" and (is_date or given_unit != "generic"):
         raise FillValueError(f"needs a unit, which {dtype} lacks; name one, as in '{dtype}[s]'")
+    if multiple == 0:
+        raise FillValueError(f"cannot be counted in {dtype}, whose unit is zero; use a longer one")
     if given_unit != "generic":
         if (given_unit == "M") != (unit in _MONTHS):
             if not is_date:

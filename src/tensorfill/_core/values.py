@@ -134,4 +134,8 @@ def _store_record(record: Array, value: Any, cast: Cast, read_tensor: TensorRead
     for field, given in zip(names, fields, strict=True):
         target = record[field]
         encoded = encode(given, target.dtype, cast, read_tensor, f"fails in field {field!r}:")
+        if encoded.dtype != target.dtype and is_open(target.dtype):
+            raise FillValueError(
+                f"fails in field {field!r}: {target.dtype} has no size or unit; use {encoded.dtype}"
+            )
         target[...] = fit_value(encoded, target.shape, f"field {field!r}")
