@@ -70,14 +70,8 @@ def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
     parts = [part.strip() for part in (body[1:-1].split(",") if is_list else [body])]
     if dtype is None:
         dtype = np.result_type(*{_natural_dtype(part) for part in parts})
-    values = [_element(part, dtype) for part in parts]
+    values = [_LIMITS.get(part.lower(), part) for part in parts]
     return values if is_list else values[0], dtype
-
-
-def _element(text: str, dtype: DType) -> Any:
-    if dtype.base.kind == "m" and re.fullmatch(r"[+-]?[0-9]{1,30}", text):
-        return int(text)  # A count of the dtype's unit.
-    return _LIMITS.get(text.lower(), text)
 
 
 def _natural_dtype(text: str) -> DType:

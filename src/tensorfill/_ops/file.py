@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,15 @@ def _progress_bar(progress: bool | None, total: int) -> Iterator[Callable[[int],
         yield lambda _: None
         return
     delay = 0 if progress else _QUIET_SECONDS
-    with tqdm(total=total, unit="B", unit_scale=True, delay=delay, leave=bool(progress)) as bar:
-        yield bar.update
+    with contextlib.ExitStack() as stack:
+        # Opened at the first block, so that a refusal prints no bar.
+        @cache
+        def bar() -> Any:
+            return stack.enter_context(
+                tqdm(total=total, unit="B", unit_scale=True, delay=delay, leave=bool(progress))
+            )
+
+        yield lambda size: bar().update(size)
 
 
 class _FileDestination(Destination):

@@ -70,7 +70,7 @@ def _link_named(spare: str, name: str) -> None:
         os.rename(spare, name)
 
 
-def _sync_folder(folder: str) -> None:
+def sync_folder(folder: str) -> None:
     # The file is in place by now, so a folder that cannot be read or synced is no failure.
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -107,4 +107,4 @@ def draft(path: str, overwrite: bool) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(spare)
-    _sync_folder(folder)
+    sync_folder(folder)

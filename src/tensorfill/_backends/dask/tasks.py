@@ -1,7 +1,9 @@
 """What runs on a worker. Every chunk is new memory, so it may be written."""
 
+import math
 import os
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,11 +23,16 @@ def _fit_cache_to_worker() -> None:
     except (KeyError, ValueError, AttributeError):  # Not on a worker.
         return
     if limit and "TENSORFILL_CACHE_BYTES" not in os.environ:
-        _native.set_cache_limit(min(default_cache_limit(), int(limit) // 8))
+        _native.set_cache_limit(_cache_limit_within(int(limit)))
+
+
+@cache
+def _cache_limit_within(memory_bytes: int) -> int:
+    return min(default_cache_limit(), memory_bytes // 8)
 
 
 def _new_chunk(shape: Shape, value: Array) -> Array:
-    if np.prod(shape) * value.itemsize >= _native.LARGE_BYTES:
+    if math.prod(shape) * value.itemsize >= _native.LARGE_BYTES:
         _fit_cache_to_worker()
     chunk: Array = find_kernel("full", "cpu", value.dtype)(shape, value)
     return chunk

@@ -12,6 +12,7 @@ import numpy as np
 
 import tensorfill
 from tensorfill import _native
+from tensorfill._backends.cpu.file_draft import sync_folder
 from tensorfill._backends.cpu.limits import memory_limit
 from tensorfill._cli.bench.harness import Contest, Row, Unavailable, needed
 from tensorfill._core.types import Array
@@ -111,7 +112,10 @@ def _file(size: int) -> Iterator[Contest]:
             array.flush()
             return array
 
-        remove = partial(path.unlink, missing_ok=True)
+        def remove() -> None:
+            path.unlink(missing_ok=True)
+            sync_folder(name)  # Or the next contender would pay for freeing the blocks.
+
         yield Contest(
             lambda: tensorfill.full_file(path, shape, 1.5, np.float32, progress=False),
             {"open_memmap, fill, flush": through_memmap},
@@ -133,10 +137,10 @@ def _dask_pad() -> Iterator[Contest]:
 
 
 ROWS = [
-    Row("full_lazy, 100,000 by 100,000 of NaN", _huge, 10, max_rounds=5),
+    Row("full_lazy, 100,000 by 100,000 of NaN", _huge, 10, max_rounds=3),
     Row("full_lazy, 256 MiB, then read it all", partial(_used, 256 * MIB, _read_all)),
     Row("full_lazy, 256 MiB, then 1,000 writes", partial(_used, 256 * MIB, _write_few)),
     Row("full_lazy, 256 MiB, then write it all", partial(_used, 256 * MIB, _write_all)),
-    Row("full_file, 256 MiB", partial(_file, 256 * MIB), 1.0, max_rounds=7),
+    Row("full_file, 256 MiB", partial(_file, 256 * MIB), 1.0, max_rounds=9),
     Row("Dask pad to 144 MiB, then a sum", _dask_pad),
 ]
