@@ -111,6 +111,7 @@ def test_values(arguments, expected):
         (["0", "1", "--dtype", "M8[0s]"], "unit is zero"),
         (["2", "\udcff", "--dtype", "T"], "surrogate"),
         (["3", "1", "--progress", "-o", "."], "folder"),
+        (["3", "--=\n"], "ambiguous"),
         (["3"], "required: VALUE"),
     ],
     ids=lambda given: str(given)[:30],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.process import check_python
+from support.footprint import check_python
 from support.strategies import (
     FIXED_SIZE_DTYPES,
     as_bytes,

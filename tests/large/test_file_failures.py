@@ -5,12 +5,15 @@ import gc
 import os
 import signal
 import stat
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.process import check_python, descriptors, mappings, run_python
+from support.footprint import check_python, descriptors, mappings
 
 import tensorfill
 
@@ -189,11 +192,13 @@ def test_a_file_system_that_neither_counts_nor_reserves_space(tmp_path, monkeypa
 def test_the_system_refuses_the_reservation(tmp_path):
     (tmp_path / "x.npy").write_bytes(OLD)
     code = """
-        import resource
+        import resource, pytest
+
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-        tensorfill.full_file("x.npy", 1 << 20, 1, "uint8", overwrite=True)
+        with pytest.raises(OSError, match="too large; the file needs 1,048,704 bytes"):
+            tensorfill.full_file("x.npy", 1 << 20, 1, "uint8", overwrite=True)
     """
-    assert "too large; the file needs 1,048,704 bytes" in run_python(code, cwd=tmp_path).stderr
+    check_python(code, cwd=tmp_path)
     assert contents(tmp_path) == {"x.npy": OLD}
 
 
@@ -212,7 +217,7 @@ def test_a_signal_midway_through_the_command(tmp_path, name, had_file, is_unname
         (tmp_path / "x.npy").write_bytes(OLD)
     before = contents(tmp_path)
     code = f"""
-        import signal
+        import os, signal, sys
         from tensorfill._cli.main import main
 
         def write(file, data, write=os.write):
@@ -226,7 +231,8 @@ def test_a_signal_midway_through_the_command(tmp_path, name, had_file, is_unname
             del os.O_TMPFILE
         sys.exit(main(["full", "1e6", "1", "-o", "x.npy", *["--overwrite"] * {had_file}]))
     """
-    done = run_python(code, cwd=tmp_path)
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (status, "")
     if not is_unnamed:
         (partial,) = tmp_path.glob(".tensorfill-*.partial")
