@@ -53,7 +53,7 @@ def _tensors() -> Iterator[Contest]:
 
 
 def _arrow() -> Iterator[Contest]:
-    column = needed("pyarrow").array(_token_rows(200, 512))
+    column = needed("pyarrow").array(token_rows(200, 512))
 
     def through_mask() -> Array:
         lengths = np.diff(column.offsets.to_numpy())
