@@ -70,7 +70,8 @@ def dtype_of(value: Any, kind: type[np.generic]) -> DType:
         value = match and (f"{match[1]}.{match[2][:18]}" if match[2] else match[1])
     elif isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None)
-    return np.asarray(value, kind).dtype
+    dtype: DType = np.asarray(value, kind).dtype
+    return dtype
 
 
 def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
