@@ -112,11 +112,12 @@ def test_objects_and_variable_strings():
 
 @pytest.mark.parametrize("hard", [False, True])
 @pytest.mark.parametrize("where", [None, np.array([True, True, False, False])])
-def test_a_masked_array_is_filled_as_by_assignment(hard, where):
+@pytest.mark.parametrize("value", [9, np.ma.masked])
+def test_a_masked_array_is_filled_as_by_assignment(hard, where, value):
     actual = np.ma.array([1, 2, 3, 4], mask=[1, 0, 1, 0], hard_mask=hard)
     expected = actual.copy()
-    fill(actual, 9, where=where)
-    expected[... if where is None else where] = 9
+    fill(actual, value, where=where)
+    expected[... if where is None else where] = value
     assert same(actual.data, expected.data)
     assert same(actual.mask, expected.mask)
 

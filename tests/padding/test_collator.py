@@ -71,6 +71,7 @@ def test_no_samples():
         ([{"ids": [1], "x": 1}, {"ids": [1]}], ShapeError, "sample 1 lacks the field 'x'"),
         ([{"tokens": [1]}], ShapeError, "lack the field 'ids'"),
         ([{"ids": [1, 2, 3, 4]}], ShapeError, "field 'ids': item 0 has 4"),
+        ({"ids": [1, 2], "x": 3}, ShapeError, "columns of one length"),
         ([[1, 2]], UnsupportedError, "pad_batch takes lists"),
     ],
 )

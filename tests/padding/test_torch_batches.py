@@ -8,7 +8,7 @@ from support.torch_devices import DEVICES
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tensorfill import FillValueError, Ragged, pad_batch, sequence_mask
+from tensorfill import FillValueError, Ragged, UnsupportedError, pad_batch, sequence_mask
 
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
@@ -68,6 +68,16 @@ def test_jagged_tensors_with_holes_and_gradients(device):
         assert padded.tolist() == [[[0, -1], [6, -1]], [[3, 4], [9, 10]]]
     padded.sum().backward()
     assert values.grad.tolist() == [[1, 0, 0, 1, 1, 0]] * 2
+
+
+def test_lists_of_tensors():
+    assert torch.equal(pad_batch([[torch.tensor(1)], []]).values, torch.tensor([[1], [0]]))
+    with pytest.raises(UnsupportedError, match=r"item 0 .*torch\.stack"):
+        pad_batch([[torch.ones(2, requires_grad=True)]])
+
+
+def test_a_torch_dtype_gives_a_torch_mask():
+    assert torch.equal(pad_batch([[1], []]).mask(torch.bool), torch.tensor([[True], [False]]))
 
 
 class Recorder(TorchDispatchMode):

@@ -4,6 +4,7 @@ import math
 import pickle
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -149,6 +150,7 @@ def test_symbols_pickle_under_public_names():
         (LOWEST, None, "pass dtype"),
         (HIGHEST, "U3", "no limits"),
         (Quantized(1, scale=1), "float32", "integer dtype"),
+        (Quantized(math.nan, scale=1), "int8", "real number"),
         (np.timedelta64(1, "s"), "int64", "not a number"),
         ({1: 2}, "int64", "not a number"),
         (np.ma.masked, "float32", None),
@@ -202,8 +204,9 @@ def test_onnx_quantize_linear():
         if case[0] == "test_quantizelinear"
     ]
     values, scale, zero_point = inputs.values()
-    quantized = [Quantized(value, scale=scale, zero_point=zero_point) for value in values]
-    assert same(full(output.shape, quantized, output.dtype), output)
+    quantized = partial(Quantized, scale=scale, zero_point=zero_point)
+    for value in (quantized(values), list(map(quantized, values))):
+        assert same(full(output.shape, value, output.dtype), output)
 
 
 @pytest.mark.parametrize(

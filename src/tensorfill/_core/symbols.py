@@ -45,11 +45,13 @@ def _round_to_float32(real: Real) -> Real:
 
 
 def _as_float32(value: Any, name: str) -> Real:
-    if getattr(value, "shape", None) is not None and not isinstance(value, np.generic):
-        value = value.item() if np.prod(value.shape) == 1 else value
+    if hasattr(value, "item") and not isinstance(value, np.generic) and np.prod(value.shape) == 1:
+        value = value.item()
     try:
         if getattr(value, "shape", ()):
-            raise FillValueError("is not one number; give a list of Quantized values")
+            raise FillValueError(
+                "is not one number; for a scale per channel, list Quantized values"
+            )
         real, imaginary = to_exact(value)
     except FillValueError as error:
         raise FillValueError(f"Quantized's {name} {quote(value)} {error}") from None
@@ -60,7 +62,7 @@ def _as_float32(value: Any, name: str) -> Real:
 
 @dataclass(frozen=True)
 class Quantized:
-    """A real value for an integer dtype: `value / scale` in float32, rounded, plus `zero_point`,
+    """Real values for an integer dtype: `value / scale` in float32, rounded, plus `zero_point`,
     and clamped. `ties="away"` rounds halves as Arm Compute Library does.
 
     >>> tensorfill.scalar(tensorfill.Quantized(1.25, scale=0.5, zero_point=128), "uint8")
@@ -76,7 +78,6 @@ class Quantized:
     ties: Literal["even", "away"] = "even"
 
     def __post_init__(self) -> None:
-        _as_float32(self.value, "value")
         scale = _as_float32(self.scale, "scale")
         if scale.negative or not scale.numerator:
             raise FillValueError(f"scale {quote(self.scale)} must be a positive, finite float32")

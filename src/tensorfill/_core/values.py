@@ -1,6 +1,7 @@
 """From values to an array of the target's dtype. Past this point there are only bytes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tensorfill._core.items import encode_item
 from tensorfill._core.nested import Elements, TensorReader, read_nested
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import check_broadcast
+from tensorfill._core.symbols import Quantized
 from tensorfill._core.types import Array, Cast, DType, Shape
 
 # Begins an error's sentence, given the element's position and its quoted value.
@@ -36,10 +38,14 @@ def encode(
         return _objects([value]).reshape(())
     try:
         values = read_nested(
-            value, read_tensor, tuples_are_elements=dtype is not None and dtype.names is not None
+            value.value if isinstance(value, Quantized) else value,
+            read_tensor,
+            tuples_are_elements=dtype is not None and dtype.names is not None,
         )
     except ShapeError as error:
         raise ShapeError(f"{name} {error}") from None
+    if isinstance(value, Quantized):
+        values = Elements(values.shape, [replace(value, value=each) for each in values.flat])
     if dtype is None:
         dtype = common_dtype(dtypes_of(values) or [np.dtype(float)])
     elif is_open(dtype):

@@ -9,7 +9,7 @@ from tensorfill._core.errors import ShapeError
 from tensorfill._core.regions import repeated
 from tensorfill._core.types import Array, DType
 from tensorfill._interop import adapter_for, find_adapter, find_destination
-from tensorfill._interop.base import Destination
+from tensorfill._interop.base import HOST, Destination
 from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_integers, read_shape, read_size, read_value
 from tensorfill._ops.ragged import check_lengths
@@ -118,7 +118,10 @@ class Batch:
                [  0., -inf]], dtype=float32)
         """
         lengths, layout = self._ragged_axes()
-        return _mask(lengths, layout, layout.shape, self._destination, dtype, keep, pad)
+        destination = self._destination
+        if destination is HOST:
+            destination = find_destination(None, None, dtype)
+        return _mask(lengths, layout, layout.shape, destination, dtype, keep, pad)
 
     def positions(self) -> Any:
         """0, 1, 2... over each item's real elements and 0 over its padding, as int64.

@@ -117,8 +117,18 @@ class BatchItems:
         return array
 
     def _read_list(self, item: Any, index: int) -> Array | Elements:
+        def read_part(part: Any) -> Array | None:
+            if (adapter := find_adapter(part)) is None:
+                return None
+            if (array := self._host_array(adapter, part)) is None:
+                raise UnsupportedError(
+                    f"item {index} is a list of tensors in autograd or on a device; "
+                    "make it one tensor with torch.stack"
+                )
+            return array
+
         try:
-            return read_nested(item, read_tensor, tuples_are_elements=self._has_records)
+            return read_nested(item, read_part, tuples_are_elements=self._has_records)
         except ShapeError as error:
             raise ShapeError(f"item {index} {error}") from None
 

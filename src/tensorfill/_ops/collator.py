@@ -1,7 +1,7 @@
 """A collate function that pads the fields of a list of samples."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,12 @@ _STACKING = read_options(0, "right", None, None, 1, "raise")
 
 def _columns(samples: Any) -> dict[Any, Any]:
     if isinstance(samples, Mapping):
-        if len({len(column) for column in samples.values()}) > 1:
-            sizes = {name: len(column) for name, column in samples.items()}
-            raise ShapeError(f"the columns differ in length: {sizes}")
+        sizes = {
+            name: len(column) if isinstance(column, Sized) else None
+            for name, column in samples.items()
+        }
+        if len(set(sizes.values())) > 1 or None in sizes.values():
+            raise ShapeError(f"a mapping must hold columns of one length, not {sizes}")
         return dict(samples)
     samples = list(samples)
     for index, sample in enumerate(samples):

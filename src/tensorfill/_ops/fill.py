@@ -12,6 +12,7 @@ from tensorfill._core.types import Array, Cast
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import Adapter, Launcher
+from tensorfill._interop.host import MASKED
 from tensorfill._ops.arguments import as_tensor, read_value
 from tensorfill._registry import KERNELS, find_kernel
 
@@ -37,8 +38,11 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
         return x
     adapter = adapter_for(x)
     region = adapter.writable(x)
-    value = _value_for(region, fill_value, cast)
-    write(adapter, x, region, value, None if where is None else _mask_for(adapter, region, where))
+    mask = None if where is None else _mask_for(adapter, region, where)
+    if adapter is MASKED and fill_value is np.ma.masked:
+        region.memory[... if mask is None else np.broadcast_to(mask, region.shape)] = fill_value
+    else:
+        write(adapter, x, region, _value_for(region, fill_value, cast), mask)
     return x
 
 
