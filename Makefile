@@ -1,4 +1,5 @@
 # Every target makes the virtual environment and installs what it lacks, Debian packages included.
+SHELL := bash
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin

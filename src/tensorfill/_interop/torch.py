@@ -1,8 +1,11 @@
 """Torch tensors. Plain CPU memory goes to the CPU kernels, and the rest to torch's operations."""
 
 import math
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import torch
 
 from tensorfill import _native
@@ -19,6 +22,7 @@ _CPU = torch.device("cpu")
 # From here on malloc maps fresh pages for every tensor, and recycled ones are several times
 # faster. The price is that torch cannot grow memory which it did not allocate.
 _MIN_RECYCLED_BYTES = 32 << 20
+_traits = attrgetter("dtype", "device", "layout", "is_nested", "ndim")
 
 
 def _empty(shape: Shape, dtype: DType, device: Any, **options: Any) -> Tensor:
@@ -187,6 +191,16 @@ class TorchAdapter(Adapter):
 
     def select(self, x: Tensor, chosen: Array) -> Tensor:
         return x[tensors.from_host(chosen)]
+
+
+def shapes_if_alike(items: list[Any]) -> Array | None:
+    """A row for each, if all are strided tensors of one type, dtype, device and non-zero rank."""
+    if len(set(map(type, items))) > 1 or items[0].is_nested or not items[0].ndim:
+        return None
+    if len(set(map(_traits, items))) > 1:
+        return None
+    sizes = chain.from_iterable([item.shape for item in items])
+    return np.fromiter(sizes, np.int64).reshape(len(items), -1)
 
 
 def jagged_runs(x: Tensor) -> tuple[Tensor, int, Array, Array] | None:

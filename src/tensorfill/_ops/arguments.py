@@ -1,5 +1,6 @@
 """Arguments that may be, or hold, tensors of any framework."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,31 @@ from tensorfill import _native
 from tensorfill._core import values
 from tensorfill._core.dtypes import as_dtype, is_integer
 from tensorfill._core.errors import ShapeError, UnsupportedError, quote
+from tensorfill._core.formats import format_of
 from tensorfill._core.inference import common_dtype, dtypes_of
 from tensorfill._core.nested import Elements, read_nested
 from tensorfill._core.shapes import MAX_RANK, as_integer, check_shape
+from tensorfill._core.symbols import Limit
 from tensorfill._core.types import Array, Cast, DType, Shape
 from tensorfill._interop import find_adapter, read_tensor
+
+_MAX_NAME_LENGTH = 40
+
+
+@lru_cache(maxsize=128)
+def _named_number(value: Limit | str, dtype: DType, cast: Cast, name: str) -> bytes:
+    """LOWEST and "-inf" come back call after call, and the exact rule takes tens of microseconds."""
+    return values.encode(value, dtype, cast, read_tensor, name).tobytes()
 
 
 def read_value(value: Any, dtype: DType | None, cast: Cast, name: str = "fill_value") -> Array:
     """The value as an array of `dtype`: 0-d for one element, and perhaps the caller's memory."""
-    common = _native.common_value(value, dtype, cast)
-    return values.encode(value, dtype, cast, read_tensor, name) if common is None else common
+    if (common := _native.common_value(value, dtype, cast)) is not None:
+        return common
+    is_named = type(value) is Limit or (type(value) is str and len(value) <= _MAX_NAME_LENGTH)
+    if is_named and dtype is not None and format_of(dtype) and type(cast) is str:
+        return np.ndarray((), dtype, _named_number(value, dtype, cast, name))
+    return values.encode(value, dtype, cast, read_tensor, name)
 
 
 def read_dtype(spelling: Any) -> DType | None:

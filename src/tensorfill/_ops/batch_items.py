@@ -38,6 +38,9 @@ class BatchItems:
     # Flat storage that only torch can read: the tensor, its ragged axis, and the items' starts.
     torch_runs: tuple[Any, int, Array] | None = None
 
+    # Whether every item is in torch_items, with one dtype on one device.
+    are_alike = False
+
     def __init__(self, items: Any, dtype: DType | None) -> None:
         self.loose: dict[int, Elements] = {}  # Lists that need the Python rule.
         self.torch_items: dict[int, Any] = {}
@@ -49,6 +52,10 @@ class BatchItems:
     def _read(self, items: Any) -> ItemTable:
         if type(items) not in (list, tuple) and (table := self._read_storage(items)) is not None:
             return table
+        if type(items) is list and items and type(items[0]) not in (list, np.ndarray):
+            table = self._read_alike_tensors(items)
+            if table is not None:
+                return table
         if self._has_records:  # The native reader would take a record's tuple for an axis.
             items = [self._to_array(item, index) for index, item in enumerate(items)]
         return ItemTable.from_sequence(items, self._to_array)
@@ -78,6 +85,18 @@ class BatchItems:
                 "tensors (Collator takes dicts)"
             )
         return None
+
+    def _read_alike_tensors(self, items: list[Any]) -> ItemTable | None:
+        """For torch's operations, with no call for each item. None if that is not for them."""
+        adapter = find_adapter(items[0])
+        if adapter is None or adapter.name != "torch" or adapter.pad_source(items[0]) is not None:
+            return None
+        shapes = interop_module("torch").shapes_if_alike(items)
+        if shapes is None:
+            return None
+        self.model, self.torch_items, self.are_alike = items[0], dict(enumerate(items)), True
+        largest = repeated(np.empty((), adapter.dtype(items[0])), tuple(shapes.max(axis=0)))
+        return ItemTable.from_corners(largest, shapes)
 
     def _host_array(self, adapter: Adapter, tensor: Any) -> Array | None:
         if self.model is None and adapter.name != "numpy":

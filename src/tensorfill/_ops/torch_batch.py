@@ -22,6 +22,8 @@ def _join(
     """One tensor for each dtype. Host items among the rest are cut here, and `shapes` updated."""
     if source.torch_runs is not None:
         return [join_runs(*source.torch_runs, np.arange(len(shapes)))]
+    if source.are_alike:
+        return [join_items(list(source.torch_items.values()), np.arange(len(shapes)), shapes)]
     devices = dict.fromkeys(item.device for item in source.torch_items.values())
     device = next((each for each in devices if each.type != "cpu"), next(iter(devices)))
     by_dtype: dict[Any, dict[int, Any]] = {}

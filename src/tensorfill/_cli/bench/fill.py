@@ -117,6 +117,7 @@ ROWS = [
     Row("fill, a colour into a 1080p image", _colour, 2),
     Row("fill(x[:, :3]), x is 2^20 by 8", partial(window, (1 << 20, 8), slice(3)), 1.7),
     Row("full((4, 4))", partial(new, (4, 4)), 1.3),
+    Row("full((4, 4)), a torch result", partial(new, (4, 4), like="torch")),
     Row("full, 256 MiB, repeated", partial(new, (64 * MIB,)), 2.5),
     Row("full, 256 MiB, first call", partial(new, (64 * MIB,), first=True), 1.05),
     Row("full, 256 MiB, a torch result", partial(new, (64 * MIB,), like="torch")),
