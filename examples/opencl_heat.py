@@ -3,6 +3,7 @@ edges and a cooled spot at their temperatures. Nothing waits until the result is
 
 import numpy as np
 import pyopencl as cl
+import pyopencl.array as cla
 
 import tensorfill
 
@@ -22,7 +23,7 @@ is_cooled = (rows - 12) ** 2 + (columns - 32) ** 2 < 25
 now = tensorfill.pad(tensorfill.full((SIZE, SIZE), 20, "float32", device="opencl"), 1)
 spare = tensorfill.full_like(now, 0)
 queue = now.queue
-cooled = cl.array.to_device(queue, is_cooled)
+cooled = cla.to_device(queue, is_cooled)
 relax = cl.Kernel(cl.Program(now.context, SOURCE).build(), "relax")
 heat_now, heat_spare = (tensorfill.prepare_fill(plate[0, 16:-16], 100) for plate in (now, spare))
 

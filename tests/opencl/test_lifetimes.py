@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+import pyopencl.array as cla
 import pytest
 from support.opencl import foreign_queue
 
@@ -56,6 +57,16 @@ def test_a_plan_keeps_its_array_alive(queue):
     gc.collect()
     plan.run()
     assert seen().get().tolist() == list(range(10))
+
+
+def test_a_plan_keeps_a_released_buffer_alive(queue):
+    x = tensorfill.full(10, 1, device=queue)
+    x.finish()
+    plan, handle = tensorfill.prepare_fill(x, 2), cl.Buffer.from_int_ptr(x.data.int_ptr)
+    x.data.release()
+    assert handle.reference_count >= 2
+    plan.run().wait()
+    assert cla.Array(queue, 10, x.dtype, data=handle).get().tolist() == [2] * 10
 
 
 def resident_bytes():

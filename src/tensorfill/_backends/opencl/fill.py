@@ -108,6 +108,8 @@ def fill(target: View, value: Array, mask: View | None = None) -> None:
 def prepare(target: View, value: Array, compile_context: Any) -> Callable[[Any], Any]:
     queue, histories = target.queue, (target.events,)
     program = program_for(queue, compile_context)
+    if isinstance(target.base, cl.Buffer):  # A handle of our own, which outlasts base.release().
+        target = target._replace(base=cl.Buffer.from_int_ptr(target.base.int_ptr, retain=True))
     commands = write_commands(program, target, place_value(queue, value))
 
     def run(wait_for: Any) -> Any:
