@@ -32,6 +32,7 @@ add_library(tensorfill_core STATIC
   numbers.cpp
   pad.cpp
   platform.cpp
+  texture.cpp
   thread_pool.cpp
   walk.cpp)
 target_link_libraries(tensorfill_core PUBLIC tensorfill_options Threads::Threads)

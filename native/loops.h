@@ -68,6 +68,15 @@ struct NumberBlock {
 // without reading it first, which doubles the rate in the last cache level.
 extern const bool kHasFastStrings;
 
+// Equally spaced matrices, and their 2x2 blocks laid end to end. Strides are in bytes.
+struct BlockRun {
+  uint8_t* blocks;
+  uint8_t* elements;
+  ptrdiff_t matrix_stride, row_stride, column_stride;
+  size_t matrices, rows, columns;
+  size_t item_bytes;
+};
+
 struct Loops {
   const char* name;
   void (*fill)(uint8_t* target, size_t bytes, const Pattern&, size_t phase, Stores);
@@ -78,6 +87,8 @@ struct Loops {
   // False, with the target unspecified, unless every number is an ordinary one in range.
   bool (*convert_ordinary)(const NumberBlock&);
   void (*fence)();
+  void (*pack_blocks)(const BlockRun&, Stores);
+  void (*unpack_blocks)(const BlockRun&);
 };
 
 }  // namespace tensorfill

@@ -14,5 +14,6 @@ NB_MODULE(tensorfill_core, module) {
   tensorfill::bind_pad(module);
   tensorfill::bind_pad_batch(module);
   tensorfill::bind_lazy(module);
+  tensorfill::bind_texture(module);
   tensorfill::bind_machine(module);
 }

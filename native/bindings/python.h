@@ -79,6 +79,7 @@ void bind_fill(nb::module_& module);
 void bind_pad(nb::module_& module);
 void bind_pad_batch(nb::module_& module);
 void bind_lazy(nb::module_& module);
+void bind_texture(nb::module_& module);
 void bind_machine(nb::module_& module);
 
 }  // namespace tensorfill

@@ -2,10 +2,12 @@
 #include "cells.h"
 #include "conversions.h"
 #include "runs.h"
+#include "texture.h"
 
-#define TENSORFILL_DEFINE_LOOPS(isa)                                               \
-  extern const Loops isa##_loops = {#isa,     fill,        fill_runs,        copy, \
-                                    pad_rows, write_cells, convert_ordinary, fence}
+#define TENSORFILL_DEFINE_LOOPS(isa)                                                    \
+  extern const Loops isa##_loops = {#isa,        fill,         fill_runs,        copy,  \
+                                    pad_rows,    write_cells,  convert_ordinary, fence, \
+                                    pack_blocks, unpack_blocks}
 #define TENSORFILL_EXPAND_AND_DEFINE_LOOPS(isa) TENSORFILL_DEFINE_LOOPS(isa)
 
 namespace tensorfill {

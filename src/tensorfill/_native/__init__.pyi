@@ -101,6 +101,11 @@ def pad_batch_number(
 ) -> tuple[Array, Array, tuple[Any, ...]] | None:
     """The values, the lengths, and a BatchLayout's fields as plain tuples."""
 
+def pack_blocks(texels: Array, source: Array, /) -> None:
+    """Write the source's 2x2 blocks to the start of contiguous texels of its item size."""
+
+def unpack_blocks(target: Array, texels: Array, /) -> None: ...
+
 class ItemTable:
     @staticmethod
     def from_sequence(
