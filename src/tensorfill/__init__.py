@@ -7,6 +7,9 @@ array([[   1,    2,    3],
        [   4, -100, -100]])
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from tensorfill import opencl, paddle
 from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
 from tensorfill._core.errors import (
@@ -50,6 +53,7 @@ __all__ = [
     "full_lazy",
     "full_like",
     "get_num_threads",
+    "gl",
     "kernels",
     "opencl",
     "pad",
@@ -60,4 +64,15 @@ __all__ = [
     "scalar",
     "sequence_mask",
     "set_num_threads",
+    "texture",
 ]
+
+if _typing.TYPE_CHECKING:
+    from tensorfill import gl, texture
+else:
+
+    def __getattr__(name):
+        # These load on first use, so that they cost other users no import time.
+        if name in ("gl", "texture"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tensorfill._cli import bench, full, info
+from tensorfill._cli import bench, full, info, shader
 from tensorfill._core.errors import TensorfillError
 
 _COMMANDS = {
     "info": info,
     "bench": bench,
     "full": full,
+    "shader": shader,
 }
 
 

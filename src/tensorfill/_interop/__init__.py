@@ -28,6 +28,7 @@ _TENSOR_TYPES = {
     "jax": ("jax", "Array"),
     "opencl": ("pyopencl.array", "Array"),
     "dask": ("dask.array", "Array"),
+    "gl": ("tensorfill._backends.gl.tensor", "Texture"),
 }
 # Kinds that `like` may name: the module that they need, and what to install for it.
 _NAMED_KINDS = {
@@ -37,6 +38,7 @@ _NAMED_KINDS = {
 # Kinds that `device` chooses: the module and name of their own device type, and what to install.
 _DEVICE_KINDS = {
     "opencl": ("pyopencl", "CommandQueue", "tensorfill[opencl]"),
+    "gl": ("moderngl", "Context", "tensorfill[gl]"),
 }
 _TORCH_DEVICES = ("cuda", "mps", "xpu", "hpu", "mtia", "xla", "meta")
 _NEVER_TENSORS = {list, tuple, int, float, bool, complex, str, type(None)}

@@ -1,6 +1,7 @@
 """Kernels for host memory. A region is a NumPy array, whichever framework owns the bytes."""
 
 from tensorfill._core.dtypes import ALL_FAMILIES, FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
+from tensorfill._core.texture_layout import LAYOUTS
 from tensorfill._registry import declare_devices, declare_kernels
 
 declare_kernels(
@@ -25,6 +26,12 @@ declare_kernels(
     dtypes=NUMERIC_FAMILIES,
 )
 declare_kernels("cpu", {"full_file": f"{__name__}.file:full_file"}, dtypes=FIXED_SIZE_FAMILIES)
+declare_kernels(
+    "cpu",
+    {"encode": f"{__name__}.texture:encode", "decode": f"{__name__}.texture:decode"},
+    dtypes=FIXED_SIZE_FAMILIES,
+    layouts=LAYOUTS,
+)
 declare_devices(f"{__name__}.runtime:list_devices")
 declare_kernels(
     "numpy.ma",

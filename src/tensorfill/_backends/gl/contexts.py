@@ -1,0 +1,199 @@
+"""Contexts: making a headless one, and making one current for the length of a call.
+
+GL calls go to the thread's current context, whichever that is, and do nothing where there is
+none. So every call checks, switches if it must, and switches back.
+"""
+
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tensorfill._backends.gl import api, fork
+from tensorfill._backends.gl.programs import Renderer
+from tensorfill._backends.gl.state import SavedState, check_errors
+from tensorfill._core.errors import DeviceError, import_optional
+from tensorfill._registry import Device
+
+_OTHER_THREAD = (
+    "the GL context belongs to another thread; use a texture in the thread that made it, and "
+    "pass on its .numpy()"
+)
+
+
+def is_released(gl_object: Any) -> bool:
+    return isinstance(gl_object.mglo, sys.modules["moderngl"].InvalidObject)
+
+
+def _find_binding(context: Any) -> api.Binding:
+    """moderngl does not give a context's handle away, so see what entering it makes current."""
+    before = api.current_binding()
+    api.switch_to(None)
+    try:
+        context.__enter__()
+        if api.egl_refused():
+            raise DeviceError(_OTHER_THREAD)
+        found = api.current_binding()
+    finally:
+        api.switch_to(before)
+    if found is not None:
+        return found
+    # Entering does nothing for a context that moderngl only adopted; its maker binds it.
+    own = _headless.__dict__.get("context")
+    if before is None or (own is not None and before == _known[own.context].binding):
+        raise DeviceError("the GL context is not current in this thread; make it current first")
+    return before
+
+
+class Context:
+    """What tensorfill keeps for one moderngl.Context."""
+
+    def __init__(self, context: Any, is_headless: bool = False) -> None:
+        self._moderngl = weakref.ref(context)
+        self.binding = _find_binding(context)
+        self._is_headless = is_headless
+        self._thread = threading.current_thread()
+        self._garbage: deque[Any] = deque()
+        self._depth = 0
+        self._renderer: Renderer | None = None
+        self._has_viewport_arrays = context.version_code >= 410
+        # Whether values come through a pass unchanged, by what was tried; see passes.py.
+        self.probed: dict[Any, bool] = {}
+        with self._current():
+            self.max_size = api.get_integer(api.MAX_TEXTURE_SIZE)
+            profile = api.get_integer(api.CONTEXT_PROFILE_MASK)
+            self._is_core = bool(profile & api.CONTEXT_CORE_PROFILE_BIT)
+
+    @property
+    def moderngl(self) -> Any:
+        return self._moderngl()
+
+    @property
+    def is_released(self) -> bool:
+        context = self._moderngl()
+        return context is None or is_released(context)
+
+    def check_usable(self) -> None:
+        fork.check_not_forked()
+        if self.is_released:
+            raise DeviceError("the GL context was released, and its textures with it")
+        # Its owner may hand a context to another thread by making it current there.
+        if api.current_context() == self.binding.context:
+            self._thread = threading.current_thread()
+        elif self._thread is not threading.current_thread():
+            raise DeviceError(_OTHER_THREAD)
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        self.check_usable()
+        if api.current_context() == self.binding.context:
+            yield
+            return
+        before = api.current_binding()
+        try:
+            api.switch_to(self.binding)
+            if api.current_context() != self.binding.context:
+                raise DeviceError(_OTHER_THREAD)
+            yield
+        finally:
+            # Ours stays where there was none, so that Texture.texture's own methods work.
+            if before is not None or not self._is_headless:
+                api.switch_to(before)
+
+    @contextmanager
+    def entered(self) -> Iterator[SavedState]:
+        """The context is current inside, and GL errors are raised on the way out."""
+        with self._current():
+            self._depth += 1
+            state = SavedState(self._is_core, self._has_viewport_arrays)
+            try:
+                yield state
+                check_errors()
+            finally:
+                state.restore()
+                self._depth -= 1
+                while self._garbage and not self._depth:
+                    self._garbage.pop().release()
+
+    def renderer(self, state: SavedState) -> Renderer:
+        if self._renderer is None:
+            self._renderer = Renderer(state)
+        return self._renderer
+
+    def discard(self, handle: Any) -> None:
+        """Frees a texture now, or if this thread or moment cannot, at the end of the next call."""
+        self._garbage.append(handle)
+        if not self._depth:
+            with suppress(DeviceError), self.entered():
+                pass
+
+
+_known: "weakref.WeakKeyDictionary[Any, Context]" = weakref.WeakKeyDictionary()
+_headless = threading.local()
+
+
+def _create_headless() -> Any:
+    """A new moderngl.Context, with the caller's current and default contexts left alone."""
+    moderngl = import_optional("moderngl", "tensorfill[gl]", DeviceError)
+    before, default = api.current_binding(), moderngl._store.default_context
+    fork.note_driver_started()
+    api.switch_to(None)
+    try:
+        return moderngl.create_context(
+            330, standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1"
+        )
+    except Exception as error:  # glcontext raises nothing narrower.
+        raise DeviceError(
+            f"no headless OpenGL 3.3 context can be made ({error}); install an EGL driver, such "
+            "as Debian's libegl-mesa0, or pass a moderngl.Context as the device"
+        ) from error
+    finally:
+        moderngl._store.default_context = default
+        api.switch_to(before)
+
+
+def _destroy(context: Any, handle: int) -> None:
+    if not fork.is_driver_inherited():
+        if api.current_context() == handle:
+            api.switch_to(None)
+        context.release()
+
+
+class _Headless:
+    """Held by one thread, so that its context goes when the thread ends."""
+
+    def __init__(self) -> None:
+        self.context = _create_headless()
+        known = _known[self.context] = Context(self.context, is_headless=True)
+        weakref.finalize(self, _destroy, self.context, known.binding.context).atexit = False
+
+
+def find_context(context: Any) -> Context:
+    """For a moderngl.Context, or with None for this thread's headless one."""
+    fork.check_not_forked()
+    if context is None:
+        own = _headless.__dict__.get("context")
+        if own is None or is_released(own.context):
+            own = _headless.context = _Headless()
+        context = own.context
+    if context not in _known:
+        if is_released(context):
+            raise DeviceError("the GL context was released; make a new one")
+        fork.note_driver_started()
+        _known[context] = Context(context)
+    return _known[context]
+
+
+def list_devices() -> list[Device]:
+    try:
+        fork.check_not_forked()
+        before = api.current_binding()
+        with find_context(None).entered():
+            description = f"{api.get_string(api.RENDERER)}, OpenGL {api.get_string(api.VERSION)}"
+        api.switch_to(before)
+    except DeviceError:
+        return []
+    return [Device("gl", "gl", description)]

@@ -1,0 +1,88 @@
+"""The GL kernels. Values are of the tensor's dtype, and shapes and layouts are checked."""
+
+import numpy as np
+
+from tensorfill._backends.gl import passes, storage
+from tensorfill._backends.gl.contexts import Context
+from tensorfill._backends.gl.sources import check_indexable
+from tensorfill._backends.gl.tensor import Texture, context_of
+from tensorfill._core import values
+from tensorfill._core.texture_layout import CHANNELS, Layout, Size, texture_size
+from tensorfill._core.types import Array, DType, Shape
+from tensorfill._registry import KERNELS
+
+
+def _size_for(context: Context, shape: Shape, layout: Layout) -> Size:
+    width, height = texture_size(shape, layout, context.max_size)
+    size = width or 1, height or 1  # GL cannot draw to an empty texture.
+    check_indexable(size, shape, layout, "glsl330", "the texture")
+    return size
+
+
+def _allocate(context: Context, shape: Shape, dtype: DType, layout: Layout) -> Texture:
+    size, format = _size_for(context, shape, layout), storage.FORMAT_OF[dtype.name]
+    return Texture(
+        context, storage.allocate(context, size, CHANNELS[layout], format), shape, dtype, layout
+    )
+
+
+def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
+    texels: Array = KERNELS["encode", "cpu"](array, layout, size)
+    if texels.dtype.kind == "b":  # Any non-zero byte is true.
+        texels = np.minimum(texels.view(np.uint8), 1)
+    return texels.astype(storage.FORMATS[format].dtype, copy=False)
+
+
+def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Texture:
+    result = _allocate(context, shape, value.dtype, layout)
+    fill(result, value)
+    return result
+
+
+def fill(target: Texture, value: Array) -> None:
+    context, texture = context_of(target), target.texture
+    if value.ndim == 0 and passes.fill_is_exact(context, texture, target.shape, value):
+        passes.fill(context, texture, target.shape, target.layout, value)
+    else:
+        spread = np.broadcast_to(value, target.shape)
+        storage.write(context, texture, _encode(spread, target.layout, texture.size, texture.dtype))
+
+
+def prepare(target: Texture, value: Array) -> None:
+    """Compiles and probes, so that `fill` need not."""
+    context, texture = context_of(target), target.texture
+    if value.ndim == 0 and passes.fill_is_exact(context, texture, target.shape, value):
+        passes.compile_fill(context, texture, target.layout)
+
+
+def upload(context: Context, array: Array, layout: Layout) -> Texture:
+    size, format = _size_for(context, array.shape, layout), storage.FORMAT_OF[array.dtype.name]
+    if array.itemsize > 1:
+        # Packing on the CPU is quicker than a second texture and a pass, and keeps every bit.
+        texels = _encode(array, layout, size, format)
+        texture = storage.allocate(context, size, CHANNELS[layout], format, texels)
+        return Texture(context, texture, array.shape, array.dtype, layout)
+    # Bytes cross the bus as they are, a quarter of their size as floats.
+    staged_size = _size_for(context, array.shape, "dense")
+    texels = _encode(array, "dense", staged_size, "f1")
+    staged = storage.allocate(context, staged_size, 4, "f1", texels)
+    return convert(Texture(context, staged, array.shape, array.dtype, "dense"), layout)
+
+
+def download(source: Texture) -> Array:
+    texels = storage.read(context_of(source), source.texture)
+    array: Array = KERNELS["decode", "cpu"](texels, source.shape, source.layout)
+
+    def name(position: Shape, quoted: str) -> str:
+        return f"element {list(position)} of the texture was overwritten: {quoted}"
+
+    return values.convert(array, source.dtype, "exact", lambda _: None, name)
+
+
+def convert(source: Texture, layout: Layout) -> Texture:
+    context, texture = context_of(source), source.texture
+    if not passes.convert_is_exact(context, texture.dtype):
+        return upload(context, download(source), layout)
+    result = _allocate(context, source.shape, source.dtype, layout)
+    passes.convert(context, texture, source.layout, result.texture, layout, source.shape)
+    return result

@@ -1,0 +1,112 @@
+"""The Texture class."""
+
+from typing import Any
+
+from tensorfill._backends.gl import storage
+from tensorfill._backends.gl.contexts import Context, is_released
+from tensorfill._core.errors import DeviceError, UnsupportedError
+from tensorfill._core.texture_layout import Layout, check_layout
+from tensorfill._core.types import Array, DType, Shape
+from tensorfill._registry import KERNELS
+
+
+class Texture:
+    """A tensor in an OpenGL texture, from `full(device="gl")`, `gl.upload` or `gl.wrap`.
+
+    It is used in the thread that made it, and freed by `release` or when it is collected.
+
+    >>> tensorfill.full((2, 3, 5), 7, device="gl")
+    Texture(shape=(2, 3, 5), dtype=float32, layout='packed')
+    """
+
+    __module__ = "tensorfill.gl"
+    __slots__ = ("__weakref__", "_context", "_dtype", "_is_owner", "_layout", "_shape", "_texture")
+
+    def __init__(
+        self,
+        context: Context,
+        texture: Any,
+        shape: Shape,
+        dtype: DType,
+        layout: Layout,
+        is_owner: bool = True,
+    ) -> None:
+        self._context, self._texture, self._is_owner = context, texture, is_owner
+        self._shape, self._dtype, self._layout = shape, dtype, layout
+
+    def __repr__(self) -> str:
+        return f"Texture(shape={self._shape}, dtype={self._dtype}, layout={self._layout!r})"
+
+    def __reduce__(self) -> Any:
+        raise UnsupportedError("a texture cannot be pickled or copied; use .numpy() or .to()")
+
+    @property
+    def shape(self) -> Shape:
+        """The tensor's shape; `texture.size` has the width and height.
+
+        >>> tensorfill.full((2, 3), 7, device="gl").shape
+        (2, 3)
+        """
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The tensor's dtype. uint8 and bool are stored as floats.
+
+        >>> tensorfill.full(3, True, device="gl").dtype
+        dtype('bool')
+        """
+        return self._dtype
+
+    @property
+    def layout(self) -> Layout:
+        """One of "unpacked", "dense" and "packed".
+
+        >>> tensorfill.full(3, 7, device="gl").layout
+        'packed'
+        """
+        return self._layout
+
+    @property
+    def texture(self) -> Any:
+        """The moderngl.Texture. Holding it keeps the texels from being collected.
+
+        >>> tensorfill.full((2, 3, 5), 7, device="gl").texture.size
+        (3, 4)
+        """
+        if self._texture is None or is_released(self._texture):
+            raise DeviceError("the texture was released; make a new one")
+        self._context.check_usable()
+        return self._texture
+
+    def numpy(self) -> Array:
+        """The tensor, read back into a new array.
+
+        >>> tensorfill.full(2, 2**31 - 1, "int32", device="gl").numpy()
+        array([2147483647, 2147483647], dtype=int32)
+        """
+        array: Array = KERNELS["download", "gl"](self)
+        return array
+
+    def to(self, layout: Layout) -> "Texture":
+        """A new texture in `layout`, written by a shader.
+
+        >>> tensorfill.full((2, 3, 5), 7, device="gl").to("dense").texture.size
+        (3, 3)
+        """
+        check_layout(layout)
+        converted: Texture = KERNELS["convert", "gl"](self, layout)
+        return converted
+
+    def release(self) -> None:
+        """Free the texels now; a wrapped texture stays its owner's. A second call does nothing.
+
+        >>> tensorfill.full(3, 7, device="gl").release()
+        """
+        if self._texture is not None and self._is_owner and not self._context.is_released:
+            storage.free(self._context, self._texture)
+        self._texture = None
+
+
+def context_of(texture: Texture) -> Context:
+    return texture._context
