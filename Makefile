@@ -45,8 +45,14 @@ test-python: $(VENV)/.dev build system-packages
 test-native: $(VENV)/.tools
 	scripts/test-native
 
-system-packages: $(VENV)/.dev
+system-packages: $(VENV)/.dev node_modules/.package-lock.json
 	@$(ENSURE) 'python -c "import pyopencl; assert pyopencl.get_platforms()"' pocl-opencl-icd
+	@$(ENSURE) 'python -c "import moderngl; moderngl.create_context(standalone=True, backend=\"egl\")"' libgl1 libegl1 libegl-mesa0 libgl1-mesa-dri
+	@$(ENSURE) 'command -v chromium || command -v chromium-browser' chromium
+
+node_modules/.package-lock.json: package.json package-lock.json
+	@$(ENSURE) 'command -v npm' nodejs npm
+	npm ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/.tools: pyproject.toml
 	@$(ENSURE) 'command -v c++' g++

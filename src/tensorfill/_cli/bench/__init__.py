@@ -19,6 +19,7 @@ _GROUPS = (
     "opencl",
     "cuda",
     "large",
+    "texture",
     "sweep",
 )
 
