@@ -41,7 +41,7 @@ class Shader:
 
         >>> shader = tensorfill.texture.shader("fill_packed", dialect="webgl1")
         >>> shader.uniforms((2, 3, 5), size=(3, 4), fill_value=7)
-        {'shape': (2, 3, 5), 'width': 3, 'value': 7.0}
+        {'shape': (2, 3, 5), 'width': 3, 'blocks': (2, 3), 'value': 7.0}
         """
         program, sizes = sources.PROGRAMS[self._name], read_shape(shape)
         size = read_texture_size(size, "size")
@@ -50,12 +50,12 @@ class Shader:
             if fill_value is None:
                 raise FillValueError(f"{self._name} needs a fill_value")
             value = float(scalar(fill_value, np.float32))
-            return sources.geometry_uniforms(sizes, size, None) | {"value": value}
+            return sources.geometry_uniforms(program, sizes, size) | {"value": value}
         if source_size is None:
             raise ShapeError(f"{self._name} needs source_size, the source's (width, height)")
         source_size = read_texture_size(source_size, "source_size")
         sources.check_indexable(source_size, sizes, program.source, self._dialect, "source_size")
-        return sources.geometry_uniforms(sizes, size, source_size)
+        return sources.geometry_uniforms(program, sizes, size, source_size)
 
 
 def _check_choice(name: str, given: object, choices: Collection[str]) -> None:

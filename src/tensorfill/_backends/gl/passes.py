@@ -40,8 +40,9 @@ def fill(context: Context, texture: Any, shape: Shape, layout: Layout, value: Ar
         if _is_full(texture, shape):
             renderer.clear(state, texture, output)
         else:
-            uniforms = geometry_uniforms(shape, texture.size, None)
-            renderer.draw(state, fill_program(texture, layout), texture, uniforms, output)
+            program = fill_program(texture, layout)
+            uniforms = geometry_uniforms(program, shape, texture.size)
+            renderer.draw(state, program, texture, uniforms, output)
 
 
 def compile_fill(context: Context, texture: Any, layout: Layout) -> None:
@@ -53,7 +54,7 @@ def convert(
     context: Context, source: Any, old: Layout, target: Any, new: Layout, shape: Shape
 ) -> None:
     program = Program(old, new, reads_bytes=source.dtype == "f1", is_integer=source.dtype == "i4")
-    uniforms = geometry_uniforms(shape, target.size, source.size)
+    uniforms = geometry_uniforms(program, shape, target.size, source.size)
     with context.entered() as state:
         context.renderer(state).draw(state, program, target, uniforms, source)
 

@@ -13,6 +13,7 @@ from tensorfill._core.texture_layout import (
     Size,
     as_matrices,
     check_holds,
+    divide_up,
 )
 from tensorfill._core.types import Shape
 
@@ -35,6 +36,15 @@ class Program(NamedTuple):
     target: Layout
     reads_bytes: bool = False  # RGBA8 or R8, which come out as 0 to 255.
     is_integer: bool = False
+
+    @property
+    def has_blocks(self) -> bool:
+        return "packed" in (self.source, self.target)
+
+    @property
+    def is_encoder(self) -> bool:
+        """The one conversion with a shader of its own, which reads two elements a fetch."""
+        return (self.source, self.target) == ("dense", "packed")
 
 
 PROGRAMS = {
@@ -66,14 +76,15 @@ def _chosen_lines(text: str, defined: set[str]) -> Iterator[str]:
 
 def emit(program: Program, dialect: str) -> tuple[str, str]:
     """The vertex and the fragment shader."""
-    defined = {dialect.upper(), f"TO_{program.target.upper()}"}
-    defined |= {"BYTES"} if program.reads_bytes else set()
-    defined |= {"INTEGERS"} if program.is_integer else set()
-    body = ["fill"]
-    if program.source is not None:
-        defined.add(f"FROM_{program.source.upper()}")
-        is_encoder = (program.source, program.target) == ("dense", "packed")
-        body = ["source", "dense_to_packed" if is_encoder else "convert"]
+    switches = {
+        "BYTES": program.reads_bytes,
+        "INTEGERS": program.is_integer,
+        "HAS_BLOCKS": program.has_blocks,
+    }
+    defined = {name for name, is_on in switches.items() if is_on}
+    defined |= {dialect.upper(), f"TO_{program.target}".upper(), f"FROM_{program.source}".upper()}
+    reader = "dense_to_packed" if program.is_encoder else "convert"
+    body = ("fill",) if program.source is None else ("source", reader)
 
     def assemble(*names: str) -> str:
         text = "\n".join(map(_read, names))
@@ -93,8 +104,17 @@ def check_indexable(size: Size, shape: Shape, layout: Layout, dialect: str, name
         )
 
 
-def geometry_uniforms(shape: Shape, size: Size, source_size: Size | None) -> dict[str, Any]:
+def geometry_uniforms(
+    program: Program, shape: Shape, size: Size, source_size: Size | None = None
+) -> dict[str, Any]:
     """Every uniform but a fill's `value`."""
     # An empty tensor is no batches of a shape that can be divided by.
-    uniforms = {"shape": (0, 1, 1) if 0 in shape else tuple(as_matrices(shape)), "width": size[0]}
-    return uniforms if source_size is None else uniforms | {"source": 0, "source_size": source_size}
+    batches, rows, columns = (0, 1, 1) if 0 in shape else as_matrices(shape)
+    uniforms: dict[str, Any] = {"shape": (batches, rows, columns), "width": size[0]}
+    if program.has_blocks:
+        uniforms["blocks"] = divide_up(rows, 2), divide_up(columns, 2)
+    if source_size is not None:
+        uniforms |= {"source": 0, "source_size": source_size}
+        if program.is_encoder:
+            uniforms["row_step"] = divmod(columns, 4 * source_size[0] or 1)[::-1]
+    return uniforms

@@ -3,13 +3,12 @@ ivec2 lane_of(int index) {
 #ifdef FROM_PACKED
   ivec2 across = divide(index, shape.z);
   ivec2 down = divide(across.x, shape.y);
-  ivec2 block = ivec2(halve(across.y), halve(down.y));
-  ivec2 inside = ivec2(across.y, down.y) - 2 * block;
-  int block_row = down.x * halve(shape.y + 1) + block.y;
-  return ivec2(block_row * halve(shape.z + 1) + block.x, 2 * inside.y + inside.x);
+  int batch = down.x, row = down.y, column = across.y;
+  return ivec2((batch * blocks.x + row / 2) * blocks.y + column / 2,
+               2 * int(is_odd(row)) + int(is_odd(column)));
 #endif
 #ifdef FROM_DENSE
-  return quarter(index);
+  return ivec2(index / 4, channel_of(index));
 #endif
 #ifdef FROM_UNPACKED
   return ivec2(index, 0);
@@ -18,7 +17,7 @@ ivec2 lane_of(int index) {
 
 Number element(int index) {
   ivec2 lane = lane_of(index);
-  Texel texel = fetch(place_of(lane.x));
+  Texel texel = fetch(divide(lane.x, source_size.x).yx);
   return lane.y == 0 ? texel.r : lane.y == 1 ? texel.g : lane.y == 2 ? texel.b : texel.a;
 }
 

@@ -1,23 +1,40 @@
-// An element and its right neighbour. They share a texel unless the first is in its last
-// channel, which never happens when the column count is even.
-void read_pair(int index, bool has_left, bool has_right, out Number left, out Number right) {
-  ivec2 lane = quarter(index);
-  ivec2 place = place_of(lane.x);
-  Texel texel = fetch(place);
-  if (lane.y == 3 && has_right) {
-    texel.r = fetch(place.x + 1 < source_size.x ? place + ivec2(1, 0) : ivec2(0, place.y + 1)).r;
-  }
-  texel.rgb = lane.y >= 2 ? texel.bar : texel.rgb;
-  texel.rg = lane.y == 1 || lane.y == 3 ? texel.gb : texel.rg;
-  left = has_left ? texel.r : zero;
-  right = has_right ? texel.g : zero;
+// From an element to the one below it, as (lanes, rows) of the source.
+uniform ivec2 row_step;
+
+// A place is a lane within a row of the source, and that row. Multiplying floats is exact for
+// numbers this small, and costs software renderers less than shifting or dividing ints.
+Texel fetch_lane(ivec2 place) { return fetch(ivec2(int(0.25 * float(place.x)), place.y)); }
+
+ivec2 carried(ivec2 place, int pitch) {
+  return place.x >= pitch ? ivec2(place.x - pitch, place.y + 1) : place;
+}
+
+// The element in a channel, and its right neighbour unless that is in the next texel.
+Pair pair_from(Texel texel, int channel) {
+  texel.rgb = channel >= 2 ? texel.baa : texel.rgb;
+  return is_odd(channel) ? texel.gb : texel.rg;
 }
 
 void main() {
   ivec4 index;
   bvec4 used;
   locate(index, used);
-  // An unused row reads element 0, so that no fetch leaves the texture.
-  read_pair(used.r ? index.r : 0, used.r, used.g, result.r, result.g);
-  read_pair(used.b ? index.b : 0, used.b, used.a, result.b, result.a);
+
+  int pitch = 4 * source_size.x;
+  // Never too high, and at most one too low.
+  int row = int(float(index.r) * (0.999999 / float(pitch)));
+  ivec2 top = carried(ivec2(index.r - row * pitch, row), pitch);
+  ivec2 bottom = carried(top + row_step, pitch);
+  int top_channel = channel_of(top.x), bottom_channel = channel_of(bottom.x);
+  Texel block = Texel(pair_from(fetch_lane(top), top_channel),
+                      pair_from(fetch_lane(bottom), bottom_channel));
+
+  // A pair straddles two texels only if the column count is odd, and then just one of the two.
+  bool top_straddles = top_channel == 3, bottom_straddles = bottom_channel == 3;
+  ivec2 next = carried((top_straddles ? top : bottom) + ivec2(1, 0), pitch);
+  Number neighbour = zero;
+  if (top_straddles || bottom_straddles) neighbour = fetch_lane(next).r;
+  block.g = top_straddles ? neighbour : block.g;
+  block.a = bottom_straddles ? neighbour : block.a;
+  result = only_used(block, used);
 }

@@ -5,8 +5,6 @@ uniform highp sampler2D source;
 #endif
 uniform ivec2 source_size;
 
-ivec2 place_of(int texel) { return divide(texel, source_size.x).yx; }
-
 Texel fetch(ivec2 place) {
 #ifdef WEBGL1
   Texel texel = texture2D(source, (vec2(place) + 0.5) / vec2(source_size));

@@ -2,8 +2,8 @@
 void locate(out ivec4 index, out bvec4 used) {
   int texel = int(gl_FragCoord.y) * width + int(gl_FragCoord.x);
 #ifdef TO_PACKED
-  ivec2 across = divide(texel, halve(shape.z + 1));
-  ivec2 down = divide(across.x, halve(shape.y + 1));
+  ivec2 across = divide(texel, blocks.y);
+  ivec2 down = divide(across.x, blocks.x);
   int batch = down.x, row = 2 * down.y, column = 2 * across.y;
   index = (batch * shape.y + row) * shape.z + column + ivec4(0, 1, shape.z, shape.z + 1);
   // A lane beyond an odd edge, or after the last batch, is unused.
