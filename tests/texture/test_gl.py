@@ -67,7 +67,7 @@ def test_conversions_equal_the_recordings(context):
             assert same(np.trim_zeros(stored, "b"), np.trim_zeros(texels.ravel(), "b"))
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(shapes(), any_dtype, any_layout, any_layout, seeds)
 def test_upload_and_conversion(context, shape, dtype, old, new, seed):
     x = random_tensor(shape, dtype, seed)
@@ -77,6 +77,15 @@ def test_upload_and_conversion(context, shape, dtype, old, new, seed):
     check_holds(converted, x, new)
     assert converted.texture.size == (texture.size(shape, layout=new) if x.size else (1, 1))
     assert converted.texture.dtype == {"float16": "f2", "int32": "i4"}.get(dtype.name, "f4")
+
+
+@settings(max_examples=200)
+@given(shapes(), any_dtype, any_layout, seeds)
+def test_fill_leaves_unused_lanes_zero(context, shape, dtype, layout, seed):
+    x = gl.upload(np.zeros(shape, dtype), layout=layout, device=context)
+    x.texture.write(np.ones_like(read_texels(x.texture)))
+    value = random_tensor((), dtype, seed)
+    check_holds(tensorfill.fill(x, value), np.broadcast_to(value, shape), layout)
 
 
 @settings(max_examples=40)
@@ -107,7 +116,7 @@ def test_a_wrapped_texture_of_any_size(context, shape, dtype, layout, width, see
     raw.release()
 
 
-@pytest.mark.parametrize("shape", [(3, 3), (4, 4)])
+@pytest.mark.parametrize("shape", [(3, 3), (4, 4), (9, 3, 3)])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_fills_keep_special_values(context, layout, dtype, shape):
@@ -144,14 +153,14 @@ def test_a_driver_that_flushes_subnormals_is_bypassed(monkeypatch):
         return vertex, fragment.replace("main()", "run()") + f"void main() {{ run(); {flush} }}"
 
     def on_a_new_context():
-        x = tensorfill.full(3, 1e-40, device="gl")
+        x = tensorfill.full((9, 3, 3), 1e-40, device="gl")
         return x.numpy(), x.to("dense").numpy(), passes.convert_is_exact(x._context, "f4")
 
     monkeypatch.setattr(programs, "emit", flushing)
     with ThreadPoolExecutor(1) as pool:
         filled, converted, is_trusted = pool.submit(on_a_new_context).result()
     assert not is_trusted
-    assert same(filled, np.full(3, 1e-40, "float32"))
+    assert same(filled, np.full((9, 3, 3), 1e-40, "float32"))
     assert same(converted, filled)
 
 

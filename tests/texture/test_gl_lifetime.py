@@ -17,6 +17,7 @@ import tensorfill
 from tensorfill import DeviceError, TensorfillError, gl, texture
 
 X = counting((3, 5), "int32")
+DRAWN = counting((9, 3, 5), "int32")  # Too many odd edges to be filled by clears.
 SWITCHES = {
     "blend": 0x0BE2,
     "cull": 0x0B44,
@@ -94,7 +95,7 @@ def disturb(context):
 
 def exercise(device):
     """Runs every kind of call and checks its result; pauses after each."""
-    for x in (X, X.astype("float16"), X.astype("uint8"), X[:2, :4].astype("float32")):
+    for x in (X, DRAWN.astype("float16"), X.astype("uint8"), X[:2, :4].astype("float32")):
         for layout in LAYOUTS:
             tensor = gl.upload(x, layout=layout, device=device)
             yield
@@ -108,7 +109,7 @@ def exercise(device):
             for failing in (
                 lambda t: tensorfill.fill(t, "abc"),
                 lambda t: tensorfill.full_like(t, 1, shape=(2**20, 2**20)),
-                lambda t: gl.wrap(t.texture, 99, layout=t.layout),
+                lambda t: gl.wrap(t.texture, 999, layout=t.layout),
                 lambda t: tensorfill.pad(t, 1),
             ):
                 with pytest.raises(TensorfillError):
@@ -137,7 +138,7 @@ def test_a_pending_error_stays_the_callers(context):
 def test_a_program_released_while_in_use_is_no_error(context):
     context.framebuffer(context.texture((1, 1), 4)).use()
     use_program(context).release()
-    assert tensorfill.full(3, 2, device=context).numpy().tolist() == [2, 2, 2]
+    assert same(gl.upload(X, device=context).to("dense").numpy(), X)
     assert context.error == "GL_NO_ERROR"
 
 
@@ -171,13 +172,13 @@ def test_objects_stay_level_and_nothing_is_compiled_twice(context):
     for value in range(5):
         list(exercise(context))
         for rows in range(1, 20):
-            tensorfill.full((rows, 3), value + rows / 7, device=context)
+            tensorfill.full((rows, 3, 3), value + rows / 7, device=context)
     gc.collect()
     assert live_objects() == before
 
 
 def test_a_prepared_fill_compiles_nothing_when_it_runs(context):
-    plan = tensorfill.prepare_fill(gl.upload(X, device=context), 3)
+    plan = tensorfill.prepare_fill(gl.upload(DRAWN, device=context), 3)
     assert live_objects()["Program"] == 1
     plan.run()
     assert live_objects()["Program"] == 1

@@ -41,7 +41,7 @@ def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Textur
 
 def fill(target: Texture, value: Array) -> None:
     context, texture = context_of(target), target.texture
-    if value.ndim == 0 and passes.fill_is_exact(context, texture, target.shape, value):
+    if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
         passes.fill(context, texture, target.shape, target.layout, value)
     else:
         spread = np.broadcast_to(value, target.shape)
@@ -51,8 +51,8 @@ def fill(target: Texture, value: Array) -> None:
 def prepare(target: Texture, value: Array) -> None:
     """Compiles and probes, so that `fill` need not."""
     context, texture = context_of(target), target.texture
-    if value.ndim == 0 and passes.fill_is_exact(context, texture, target.shape, value):
-        passes.compile_fill(context, texture, target.layout)
+    if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
+        passes.compile_fill(context, texture, target.shape, target.layout)
 
 
 def upload(context: Context, array: Array, layout: Layout) -> Texture:
@@ -72,6 +72,12 @@ def upload(context: Context, array: Array, layout: Layout) -> Texture:
 def download(source: Texture) -> Array:
     texels = storage.read(context_of(source), source.texture)
     array: Array = KERNELS["decode", "cpu"](texels, source.shape, source.layout)
+    if array.dtype == source.dtype:
+        return array
+    with np.errstate(invalid="ignore"):
+        narrowed = array.astype(source.dtype)
+    if np.array_equal(narrowed, array):
+        return narrowed
 
     def name(position: Shape, quoted: str) -> str:
         return f"element {list(position)} of the texture was overwritten: {quoted}"

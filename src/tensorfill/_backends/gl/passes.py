@@ -3,13 +3,13 @@
 GL lets a driver flush subnormals and alter NaN. Transfers are exact, and are the fallback.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.contexts import Context
+from tensorfill._backends.gl.rectangles import rectangles
 from tensorfill._backends.gl.sources import Program, geometry_uniforms
 from tensorfill._core.texture_layout import Layout
 from tensorfill._core.types import Array, Shape
@@ -17,7 +17,7 @@ from tensorfill._core.types import Array, Shape
 _MAX_PROBES_KEPT = 256
 
 
-def fill_program(texture: Any, layout: Layout) -> Program:
+def _fill_program(texture: Any, layout: Layout) -> Program:
     return Program(None, layout, is_integer=texture.dtype == "i4")
 
 
@@ -29,25 +29,26 @@ def _as_output(value: Array, format: str) -> Array:
         return value if format == "i4" else value.astype(np.float32)
 
 
-def _is_full(texture: Any, shape: Shape) -> bool:
-    return bool(math.prod(shape) == texture.width * texture.height * texture.components)
+def _draw_fill(context: Context, texture: Any, shape: Shape, layout: Layout, value: Array) -> None:
+    program = _fill_program(texture, layout)
+    uniforms = geometry_uniforms(program, shape, texture.size)
+    with context.entered() as state:
+        output = _as_output(value, texture.dtype)
+        context.renderer(state).draw(state, program, texture, uniforms, output)
 
 
 def fill(context: Context, texture: Any, shape: Shape, layout: Layout, value: Array) -> None:
-    output = _as_output(value, texture.dtype)
+    if (parts := rectangles(shape, layout, texture.size)) is None:
+        _draw_fill(context, texture, shape, layout, value)
+        return
     with context.entered() as state:
-        renderer = context.renderer(state)
-        if _is_full(texture, shape):
-            renderer.clear(state, texture, output)
-        else:
-            program = fill_program(texture, layout)
-            uniforms = geometry_uniforms(program, shape, texture.size)
-            renderer.draw(state, program, texture, uniforms, output)
+        context.renderer(state).clear(state, texture, _as_output(value, texture.dtype), parts)
 
 
-def compile_fill(context: Context, texture: Any, layout: Layout) -> None:
-    with context.entered() as state:
-        context.renderer(state).compiled(fill_program(texture, layout))
+def compile_fill(context: Context, texture: Any, shape: Shape, layout: Layout) -> None:
+    if rectangles(shape, layout, texture.size) is None:
+        with context.entered() as state:
+            context.renderer(state).compiled(_fill_program(texture, layout))
 
 
 def convert(
@@ -66,18 +67,26 @@ def _is_ordinary(value: Array) -> bool:
     return not any(value.tobytes()) or float(limits.tiny) <= abs(float(value)) <= float(limits.max)
 
 
-def fill_is_exact(context: Context, texture: Any, shape: Shape, value: Array) -> bool:
+def _survives_fills(context: Context, format: str, channels: int, value: Array) -> bool:
+    """Through a whole clear, a partial one and a draw, which drivers treat differently."""
+    layout: Layout = "packed" if channels == 4 else "unpacked"
+    for width, method in ((1, fill), (2, fill), (1, _draw_fill)):
+        probe = storage.allocate(context, (width, 1), channels, format)
+        method(context, probe, (2, 2) if channels == 4 else (), layout, value)
+        if storage.read(context, probe)[0, 0, 0].tobytes() != value.tobytes():
+            return False
+    return True
+
+
+def fill_is_exact(context: Context, texture: Any, value: Array) -> bool:
     """Whether `fill` would store the value's bits. An unusual one is tried on one texel first."""
     if _is_ordinary(value):
         return True
-    is_full = _is_full(texture, shape)
-    key = texture.dtype, texture.components, is_full, value.tobytes()
+    key = texture.dtype, texture.components, value.tobytes()
     if key not in context.probed:
         if len(context.probed) >= _MAX_PROBES_KEPT:
             context.probed.clear()
-        probe = storage.allocate(context, (1 if is_full else 2, 1), key[1], texture.dtype)
-        fill(context, probe, (key[1],), "dense" if key[1] == 4 else "unpacked", value)
-        context.probed[key] = storage.read(context, probe)[0, 0, 0].tobytes() == key[-1]
+        context.probed[key] = _survives_fills(context, texture.dtype, texture.components, value)
     return context.probed[key]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tensorfill._backends.gl import api
 from tensorfill._backends.gl.api import ask, get_integer, gl
+from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.sources import Program, emit
 from tensorfill._backends.gl.state import SavedState
 from tensorfill._core.errors import DeviceError
@@ -83,8 +84,15 @@ class Renderer:
             getattr(gl, f"Uniform{len(values)}i")(location, *values)
         gl.DrawArrays(api.TRIANGLES, 0, 3)
 
-    def clear(self, state: SavedState, target: Any, value: Array) -> None:
-        """Stores a float32 or int32 `value` in every lane."""
+    def clear(
+        self, state: SavedState, target: Any, value: Array, rectangles: list[Rectangle]
+    ) -> None:
+        """Stores a float32 or int32 `value` in the used lanes, and zero in the others."""
         state.bind_target(self._framebuffer, target.glo)
+        # A single one is the whole texture.
+        scissor = state.enable_scissor() if len(rectangles) > 1 else lambda *box: None
         clear = gl.ClearBufferiv if value.dtype.kind == "i" else gl.ClearBufferfv
-        clear(api.COLOR, 0, value.tobytes() * 4)
+        choices = bytes(4), value.tobytes()
+        for box, lanes in rectangles:
+            scissor(*box)
+            clear(api.COLOR, 0, b"".join(choices[is_used] for is_used in lanes))

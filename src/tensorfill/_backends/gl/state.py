@@ -1,6 +1,7 @@
 """Setting aside the caller's GL state. Each step changes what it must, and notes the undoing."""
 
 import ctypes
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -110,6 +111,15 @@ class SavedState:
         if not all(mask := get_integers(api.COLOR_WRITEMASK, 4)):
             self.on_restore(gl.ColorMaski, 0, *mask)
             gl.ColorMaski(0, 1, 1, 1, 1)
+
+    def enable_scissor(self) -> Callable[..., Any]:
+        """After bind_target. Returns the function that sets the box."""
+        first = (0,) if self._has_viewport_arrays else ()
+        self.on_restore(gl.Disablei if first else gl.Disable, api.SCISSOR_TEST, *first)
+        (gl.Enablei if first else gl.Enable)(api.SCISSOR_TEST, *first)
+        set_box = partial(gl.ScissorIndexed if first else gl.Scissor, *first)
+        self.on_restore(set_box, *get_integers(api.SCISSOR_BOX, 4))
+        return set_box
 
     def bind_program(self, program: int, vertex_array: int, size: Size) -> None:
         self.on_restore(_use_again, get_integer(api.CURRENT_PROGRAM))
