@@ -19,6 +19,10 @@ test-release: $(VENV)/.dev build system-packages
 	scripts/test-sanitized
 	scripts/test-package
 
+# On a machine with an NVIDIA GPU. Give the GPU's index in `tensorfill info` as OPENCL=N if not 0.
+gpu: $(VENV)/.dev build
+	scripts/test-gpu $(OPENCL)
+
 fuzz: build
 	python scripts/fuzz.py $(ARGS)
 

@@ -1,0 +1,49 @@
+import inspect
+from pathlib import Path
+
+from support.processes import run_python
+from support.public_api import public_objects
+
+import tensorfill
+
+# Results, which only the library constructs.
+NOT_CONSTRUCTED = {"Batch", "FillPlan", "gl.Texture", "texture.Shader"}
+
+
+def describe(name, member):
+    if inspect.isclass(member) and issubclass(member, Exception):
+        return f"{name}: {', '.join(base.__name__ for base in member.__bases__)}"
+    if not callable(member) or name in NOT_CONSTRUCTED:
+        return name
+    parameters = inspect.signature(member).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters]
+    return f"{name}{inspect.Signature(bare)}"
+
+
+def test_names_and_signatures_are_pinned():
+    pinned = (Path(__file__).parent / "data/public_api.txt").read_text().splitlines()
+    assert sorted(describe(*pair) for pair in public_objects().items()) == pinned
+
+
+def test_nothing_else_is_public():
+    folder = Path(tensorfill.__file__).parent
+    modules = {path.stem for path in folder.iterdir() if path.name[0] != "_"} - {"py"}
+    assert modules == {"gl", "opencl", "paddle", "texture"}
+    for module in (tensorfill, *(getattr(tensorfill, name) for name in modules)):
+        assert {name for name in vars(module) if name[0] != "_"} <= set(module.__all__)
+
+
+def test_importing_starts_no_thread_and_loads_no_framework():
+    output = run_python(
+        """
+        import os, sys, numpy, ml_dtypes
+
+        threads, before = os.listdir("/proc/self/task"), set(sys.modules)
+        import tensorfill
+        tensorfill.kernels(), tensorfill.pad_batch([[1], []]).mask()
+        assert os.listdir("/proc/self/task") == threads
+        added = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(*sorted(added - sys.stdlib_module_names))
+        """
+    )
+    assert output == "tensorfill threadpoolctl"
