@@ -254,7 +254,8 @@ def test_a_context_can_be_handed_to_another_thread(context):
 
 def test_each_thread_has_a_headless_context_until_it_ends():
     def work():
-        x = gl.upload(X)
+        x = gl.upload(X).to("packed")
+        assert EGL.eglGetCurrentContext() is None
         return x, read_texels(x.texture)
 
     x, texels = in_another_thread(work)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorfill._backends.gl import kernels
 from tensorfill._backends.gl.contexts import Context, find_context
-from tensorfill._backends.gl.tensor import Texture, context_of
+from tensorfill._backends.gl.tensor import Texture, context_of, parts_of
 from tensorfill._core.errors import DeviceError, ShapeError, quote
 from tensorfill._core.inference import dtypes_of
 from tensorfill._core.nested import read_nested
@@ -90,7 +90,7 @@ class TextureAdapter(Adapter):
         return TextureDestination(context_of(x) if device is None else device, x.layout)
 
     def writable(self, x: Texture) -> Region:
-        _ = x.texture  # Raises if it was released, or belongs to another thread or process.
+        parts_of(x)
         return Region("gl", x, x.shape, x.dtype, None, x.layout)
 
     def prepare(self, x: Texture, value: Array, compile_context: Any) -> Launcher | None:

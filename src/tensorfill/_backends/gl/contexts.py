@@ -33,7 +33,8 @@ def _find_binding(context: Any) -> api.Binding:
     before = api.current_binding()
     api.switch_to(None)
     try:
-        context.__enter__()
+        with suppress(AttributeError):  # moderngl 5.10 cannot enter a context that it adopted.
+            context.__enter__()
         if api.egl_refused():
             raise DeviceError(_OTHER_THREAD)
         found = api.current_binding()
@@ -62,7 +63,7 @@ class Context:
         self._has_viewport_arrays = context.version_code >= 410
         # Whether values come through a pass unchanged, by what was tried; see passes.py.
         self.probed: dict[Any, bool] = {}
-        with self._current():
+        with self.current():
             self.max_size = api.get_integer(api.MAX_TEXTURE_SIZE)
             profile = api.get_integer(api.CONTEXT_PROFILE_MASK)
             self._is_core = bool(profile & api.CONTEXT_CORE_PROFILE_BIT)
@@ -87,7 +88,8 @@ class Context:
             raise DeviceError(_OTHER_THREAD)
 
     @contextmanager
-    def _current(self) -> Iterator[None]:
+    def current(self) -> Iterator[None]:
+        """Switching is slow, so a kernel of several steps holds this around them all."""
         self.check_usable()
         if api.current_context() == self.binding.context:
             yield
@@ -99,14 +101,17 @@ class Context:
                 raise DeviceError(_OTHER_THREAD)
             yield
         finally:
-            # Ours stays where there was none, so that Texture.texture's own methods work.
-            if before is not None or not self._is_headless:
-                api.switch_to(before)
+            api.switch_to(before)
+
+    def offer(self) -> None:
+        """Leaves a headless context current if none is, for a caller who is about to use GL."""
+        if self._is_headless and api.current_context() is None:
+            api.switch_to(self.binding)
 
     @contextmanager
     def entered(self) -> Iterator[SavedState]:
         """The context is current inside, and GL errors are raised on the way out."""
-        with self._current():
+        with self.current():
             self._depth += 1
             state = SavedState(self._is_core, self._has_viewport_arrays)
             try:
@@ -189,11 +194,8 @@ def find_context(context: Any) -> Context:
 
 def list_devices() -> list[Device]:
     try:
-        fork.check_not_forked()
-        before = api.current_binding()
         with find_context(None).entered():
             description = f"{api.get_string(api.RENDERER)}, OpenGL {api.get_string(api.VERSION)}"
-        api.switch_to(before)
     except DeviceError:
         return []
     return [Device("gl", "gl", description)]

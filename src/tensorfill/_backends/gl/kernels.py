@@ -1,11 +1,13 @@
 """The GL kernels. Values are of the tensor's dtype, and shapes and layouts are checked."""
 
+from typing import Any
+
 import numpy as np
 
 from tensorfill._backends.gl import passes, storage
 from tensorfill._backends.gl.contexts import Context
 from tensorfill._backends.gl.sources import check_indexable
-from tensorfill._backends.gl.tensor import Texture, context_of
+from tensorfill._backends.gl.tensor import Texture, parts_of
 from tensorfill._core import values
 from tensorfill._core.texture_layout import CHANNELS, Layout, Size, texture_size
 from tensorfill._core.types import Array, DType, Shape
@@ -19,11 +21,9 @@ def _size_for(context: Context, shape: Shape, layout: Layout) -> Size:
     return size
 
 
-def _allocate(context: Context, shape: Shape, dtype: DType, layout: Layout) -> Texture:
-    size, format = _size_for(context, shape, layout), storage.FORMAT_OF[dtype.name]
-    return Texture(
-        context, storage.allocate(context, size, CHANNELS[layout], format), shape, dtype, layout
-    )
+def _allocate(context: Context, shape: Shape, dtype: DType, layout: Layout) -> Any:
+    size = _size_for(context, shape, layout)
+    return storage.allocate(context, size, CHANNELS[layout], storage.FORMAT_OF[dtype.name])
 
 
 def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
@@ -34,13 +34,15 @@ def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
 
 
 def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Texture:
-    result = _allocate(context, shape, value.dtype, layout)
-    fill(result, value)
+    with context.current():
+        texture = _allocate(context, shape, value.dtype, layout)
+        result = Texture(context, texture, shape, value.dtype, layout)
+        fill(result, value)
     return result
 
 
 def fill(target: Texture, value: Array) -> None:
-    context, texture = context_of(target), target.texture
+    context, texture = parts_of(target)
     if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
         passes.fill(context, texture, target.shape, target.layout, value)
     else:
@@ -50,7 +52,7 @@ def fill(target: Texture, value: Array) -> None:
 
 def prepare(target: Texture, value: Array) -> None:
     """Compiles and probes, so that `fill` need not."""
-    context, texture = context_of(target), target.texture
+    context, texture = parts_of(target)
     if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
         passes.compile_fill(context, texture, target.shape, target.layout)
 
@@ -65,12 +67,16 @@ def upload(context: Context, array: Array, layout: Layout) -> Texture:
     # Bytes cross the bus as they are, a quarter of their size as floats.
     staged_size = _size_for(context, array.shape, "dense")
     texels = _encode(array, "dense", staged_size, "f1")
-    staged = storage.allocate(context, staged_size, 4, "f1", texels)
-    return convert(Texture(context, staged, array.shape, array.dtype, "dense"), layout)
+    with context.current():
+        staged = storage.allocate(context, staged_size, 4, "f1", texels)
+        try:
+            return convert(Texture(context, staged, array.shape, array.dtype, "dense"), layout)
+        finally:
+            storage.free(context, staged)
 
 
 def download(source: Texture) -> Array:
-    texels = storage.read(context_of(source), source.texture)
+    texels = storage.read(*parts_of(source))
     array: Array = KERNELS["decode", "cpu"](texels, source.shape, source.layout)
     if array.dtype == source.dtype:
         return array
@@ -86,9 +92,10 @@ def download(source: Texture) -> Array:
 
 
 def convert(source: Texture, layout: Layout) -> Texture:
-    context, texture = context_of(source), source.texture
-    if not passes.convert_is_exact(context, texture.dtype):
-        return upload(context, download(source), layout)
-    result = _allocate(context, source.shape, source.dtype, layout)
-    passes.convert(context, texture, source.layout, result.texture, layout, source.shape)
-    return result
+    context, texture = parts_of(source)
+    with context.current():
+        if not passes.convert_is_exact(context, texture.dtype):
+            return upload(context, download(source), layout)
+        target = _allocate(context, source.shape, source.dtype, layout)
+        passes.convert(context, texture, source.layout, target, layout, source.shape)
+    return Texture(context, target, source.shape, source.dtype, layout)

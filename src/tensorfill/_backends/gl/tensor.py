@@ -71,13 +71,14 @@ class Texture:
     def texture(self) -> Any:
         """The moderngl.Texture. Holding it keeps the texels from being collected.
 
+        So that its methods work, the "gl" context is made current if the thread has none.
+
         >>> tensorfill.full((2, 3, 5), 7, device="gl").texture.size
         (3, 4)
         """
-        if self._texture is None or is_released(self._texture):
-            raise DeviceError("the texture was released; make a new one")
-        self._context.check_usable()
-        return self._texture
+        context, texture = parts_of(self)
+        context.offer()
+        return texture
 
     def numpy(self) -> Array:
         """The tensor, read back into a new array.
@@ -108,5 +109,13 @@ class Texture:
         self._texture = None
 
 
-def context_of(texture: Texture) -> Context:
-    return texture._context
+def context_of(tensor: Texture) -> Context:
+    return tensor._context
+
+
+def parts_of(tensor: Texture) -> tuple[Context, Any]:
+    """Raises if it was released, or belongs to another thread or process."""
+    if tensor._texture is None or is_released(tensor._texture):
+        raise DeviceError("the texture was released; make a new one")
+    tensor._context.check_usable()
+    return tensor._context, tensor._texture
