@@ -22,7 +22,7 @@ from tensorfill import (
     paddle,
     texture,
 )
-from tensorfill._backends.gl import passes, programs
+from tensorfill._backends.gl import contexts, passes, programs
 
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int32", "uint8", "bool")]
 any_layout, any_dtype = st.sampled_from(LAYOUTS), st.sampled_from(DTYPES)
@@ -164,8 +164,10 @@ def test_a_driver_that_flushes_subnormals_is_bypassed(monkeypatch):
     assert same(converted, filled)
 
 
+@pytest.mark.parametrize("is_staged", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_byte_comes_out_as_its_float(context, layout):
+def test_every_byte_comes_out_as_its_float(context, layout, is_staged, monkeypatch):
+    monkeypatch.setattr(contexts.find_context(context), "is_software", not is_staged)
     x = np.arange(256, dtype="uint8")
     check_holds(gl.upload(x, layout=layout, device=context), x, layout)
     check_holds(gl.upload(x.view(bool), layout=layout, device=context), x != 0, layout)

@@ -15,6 +15,7 @@ from support.textures import LAYOUTS, counting
 
 import tensorfill
 from tensorfill import DeviceError, TensorfillError, gl, texture
+from tensorfill._backends.gl import contexts
 
 X = counting((3, 5), "int32")
 DRAWN = counting((9, 3, 5), "int32")  # Too many odd edges to be filled by clears.
@@ -165,6 +166,7 @@ def test_a_context_that_moderngl_adopted(context):
 
 
 def test_objects_stay_level_and_nothing_is_compiled_twice(context):
+    contexts.find_context(context).is_software = False  # So that bytes take a staging texture.
     list(exercise(context))
     gc.collect()
     before = live_objects()

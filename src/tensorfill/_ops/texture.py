@@ -30,7 +30,8 @@ def read_texture_size(given: Any, name: str) -> Size:
 
 
 def _read_max_size(given: Any) -> int:
-    if (max_size := read_size(given, "max_size")) < 1:
+    max_size = given if type(given) is int else read_size(given, "max_size")
+    if max_size < 1:
         raise ShapeError(f"max_size is {quote(max_size)}; it must be 1 or more")
     return max_size
 

@@ -65,6 +65,8 @@ class Context:
         self.probed: dict[Any, bool] = {}
         with self.current():
             self.max_size = api.get_integer(api.MAX_TEXTURE_SIZE)
+            self.renderer_name = api.get_string(api.RENDERER)
+            self.is_software = self.renderer_name.startswith(("llvmpipe", "softpipe"))
             profile = api.get_integer(api.CONTEXT_PROFILE_MASK)
             self._is_core = bool(profile & api.CONTEXT_CORE_PROFILE_BIT)
 
@@ -194,8 +196,8 @@ def find_context(context: Any) -> Context:
 
 def list_devices() -> list[Device]:
     try:
-        with find_context(None).entered():
-            description = f"{api.get_string(api.RENDERER)}, OpenGL {api.get_string(api.VERSION)}"
+        with (context := find_context(None)).current():
+            description = f"{context.renderer_name}, OpenGL {api.get_string(api.VERSION)}"
     except DeviceError:
         return []
     return [Device("gl", "gl", description)]

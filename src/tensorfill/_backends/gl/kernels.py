@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorfill import _native
 from tensorfill._backends.gl import passes, storage
 from tensorfill._backends.gl.contexts import Context
 from tensorfill._backends.gl.sources import check_indexable
@@ -30,7 +31,11 @@ def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
     texels: Array = KERNELS["encode", "cpu"](array, layout, size)
     if texels.dtype.kind == "b":  # Any non-zero byte is true.
         texels = np.minimum(texels.view(np.uint8), 1)
-    return texels.astype(storage.FORMATS[format].dtype, copy=False)
+    if texels.dtype == (stored := storage.FORMATS[format].dtype):
+        return texels
+    widened = _native.empty(texels.shape, stored)  # Recycled pages, unlike astype's.
+    np.copyto(widened, texels)
+    return widened
 
 
 def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Texture:
@@ -59,8 +64,8 @@ def prepare(target: Texture, value: Array) -> None:
 
 def upload(context: Context, array: Array, layout: Layout) -> Texture:
     size, format = _size_for(context, array.shape, layout), storage.FORMAT_OF[array.dtype.name]
-    if array.itemsize > 1:
-        # Packing on the CPU is quicker than a second texture and a pass, and keeps every bit.
+    if array.itemsize > 1 or context.is_software:
+        # Encoding on the CPU is quicker than a second texture and a pass, and keeps every bit.
         texels = _encode(array, layout, size, format)
         texture = storage.allocate(context, size, CHANNELS[layout], format, texels)
         return Texture(context, texture, array.shape, array.dtype, layout)

@@ -45,7 +45,12 @@ def _encode(shape: Shape) -> Iterator[Contest]:
             peers["torch.stack"] = lambda: torch.stack((pairs[0::2], pairs[1::2]), -1).view(
                 torch.float32
             )
-    yield Contest(lambda: texture.encode(x), peers, bytes_written=16 * size[0] * size[1])
+    yield Contest(
+        lambda: texture.encode(x),
+        peers,
+        bytes_written=16 * size[0] * size[1],
+        yardsticks={"threaded copy": lambda: texture.encode(x, layout="dense")},
+    )
 
 
 def _decode(shape: tuple[int, int]) -> Iterator[Contest]:

@@ -6,7 +6,8 @@ uniform ivec2 row_step;
 Texel fetch_lane(ivec2 place) { return fetch(ivec2(int(0.25 * float(place.x)), place.y)); }
 
 ivec2 carried(ivec2 place, int pitch) {
-  return place.x >= pitch ? ivec2(place.x - pitch, place.y + 1) : place;
+  int carry = int(place.x >= pitch);
+  return ivec2(place.x - carry * pitch, place.y + carry);
 }
 
 // The element in a channel, and its right neighbour unless that is in the next texel.
