@@ -217,6 +217,7 @@ def test_results_follow_a_texture_input(context):
     assert same(tensorfill.full_like(x, 4, device="cpu"), np.full((5, 3), 4, "int32"))
     moved = tensorfill.full_like(np.ones((2, 3), "float16").T, 2, device=context)
     check_holds(moved, np.full((3, 2), 2, "float16"), "packed")
+    assert same(np.asarray(x, "float64"), counting((5, 3), "float64"))
     assert same(texture.encode(x), texture.encode(counting((5, 3), "int32")))
 
 

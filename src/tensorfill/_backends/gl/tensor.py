@@ -37,6 +37,11 @@ class Texture:
     def __repr__(self) -> str:
         return f"Texture(shape={self._shape}, dtype={self._dtype}, layout={self._layout!r})"
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a texture is not in host memory, so it cannot be read without a copy")
+        return self.numpy()
+
     def __reduce__(self) -> Any:
         raise UnsupportedError("a texture cannot be pickled or copied; use .numpy() or .to()")
 
