@@ -1,7 +1,6 @@
 #include "pad.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "dispatch.h"
 #include "thread_pool.h"
@@ -108,15 +107,13 @@ class RangeWriter {
         end_(end),
         tile_(canvas.value, canvas.value_bytes) {}
 
-  bool write(const ptrdiff_t* slot_strides, size_t slot_bytes) {
-    bool accepted = true;
-    for (size_t item = written_ / slot_bytes; accepted && item * slot_bytes < end_; ++item) {
+  void write(const ptrdiff_t* slot_strides, size_t slot_bytes) {
+    for (size_t item = written_ / slot_bytes; item * slot_bytes < end_; ++item) {
       Rows rows(canvas_, slot_strides, items_, item, item * slot_bytes);
-      accepted = write_item(item, rows);
+      if (!write_item(item, rows)) items_.note_declined(item);
     }
-    if (accepted) pad_until(end_);
+    pad_until(end_);
     if (stores_ == Stores::kStreaming) loops_.fence();
-    return accepted;
   }
 
  private:
@@ -221,7 +218,7 @@ class RangeWriter {
 
 }  // namespace
 
-bool pad_items(const Canvas& canvas, const Items& items) {
+void pad_items(const Canvas& canvas, const Items& items) {
   ptrdiff_t slot_strides[kMaxRank];
   size_t slot_bytes = canvas.item_bytes;
   for (int axis = canvas.rank - 1; axis >= 0; --axis) {
@@ -229,21 +226,14 @@ bool pad_items(const Canvas& canvas, const Items& items) {
     slot_bytes *= canvas.shape[axis];
   }
   const size_t bytes = slot_bytes * canvas.slots;
-  if (bytes == 0) return true;
+  if (bytes == 0) return;
 
   // The items pass through the cache too, and copies gain less from it than fills.
   const Stores stores = choose_stores(3 * bytes, canvas.data + bytes / 2);
-  std::atomic<bool> accepted{true};
-  parallel_for(
-      {bytes, kLineBytes * canvas.item_bytes,
-       bytes * items.cost_factor() + canvas.slots * kItemCost},
-      [&](size_t begin, size_t end) {
-        if (accepted.load(std::memory_order_relaxed) &&
-            !RangeWriter(canvas, items, stores, begin, end).write(slot_strides, slot_bytes)) {
-          accepted.store(false, std::memory_order_relaxed);
-        }
-      });
-  return accepted;
+  const size_t cost = bytes * items.cost_factor() + canvas.slots * kItemCost;
+  parallel_for({bytes, kLineBytes * canvas.item_bytes, cost}, [&](size_t begin, size_t end) {
+    RangeWriter(canvas, items, stores, begin, end).write(slot_strides, slot_bytes);
+  });
 }
 
 }  // namespace tensorfill

@@ -43,11 +43,12 @@ class Items {
                         uint8_t* /*target*/) const {
     return false;
   }
+  virtual void note_declined(size_t /*item*/) const {}
   // How much longer an element takes than a copied one.
   virtual size_t cost_factor() const { return 1; }
 };
 
-// False, with the result unspecified, if a conversion or read_row declined an element.
-bool pad_items(const Canvas& canvas, const Items& items);
+// Where a conversion or read_row declines an element, the item is noted and its slot unspecified.
+void pad_items(const Canvas& canvas, const Items& items);
 
 }  // namespace tensorfill

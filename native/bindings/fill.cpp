@@ -130,8 +130,14 @@ nb::object full(nb::handle sizes, const Value& value) {
   if (PyDataType_REFCHK(value.dtype) || !read_shape(sizes, item_bytes, shape)) return nb::none();
   // Fresh pages are zero already, and cost nothing until they are touched.
   if (shape.count() * item_bytes >= allocator::kLargeBytes && value.is_zero()) {
-    Py_INCREF(value.dtype);
-    return checked(PyArray_Zeros(shape.rank, shape.sizes, value.dtype, 0));
+    const auto zeros = [&] {
+      Py_INCREF(value.dtype);
+      return PyArray_Zeros(shape.rank, shape.sizes, value.dtype, 0);
+    };
+    if (PyObject* result = zeros()) return nb::steal(result);
+    PyErr_Clear();
+    allocator::release_cache();
+    return checked(zeros());
   }
   nb::object result = new_array(value.dtype, shape.rank, shape.sizes);
   write(as_array(result), value);

@@ -19,21 +19,29 @@ const int64_t* as_indices(nb::handle object) {
   return static_cast<const int64_t*>(PyArray_DATA(array));
 }
 
-bool collect_dtypes(PyObject* list, const ptrdiff_t* shape, int rank,
-                    std::vector<PyArray_Descr*>& found) {
-  if (!is_plain_sequence(list) || Py_SIZE(list) != *shape) return false;
-  PyObject* const* elements = PySequence_Fast_ITEMS(list);
-  for (ptrdiff_t i = 0; i < *shape; ++i) {
-    if (rank > 1) {
-      if (!collect_dtypes(elements[i], shape + 1, rank - 1, found)) return false;
-      continue;
-    }
-    PyArray_Descr* dtype = dtype_of_number(elements[i]);
-    if (!dtype) return false;
-    if (std::find(found.begin(), found.end(), dtype) == found.end()) found.push_back(dtype);
+struct ListScan {
+  bool add(PyObject* list, const ptrdiff_t* shape, int rank) {
+    if (!is_plain_sequence(list) || Py_SIZE(list) != *shape) return false;
+    PyObject* const* elements = PySequence_Fast_ITEMS(list);
+    return std::all_of(elements, elements + *shape, [&](PyObject* element) {
+      return rank > 1 ? add(element, shape + 1, rank - 1) : add_number(element);
+    });
   }
-  return true;
-}
+
+  bool add_number(PyObject* number) {
+    PyArray_Descr* dtype = dtype_of_number(number);
+    if (!dtype) return false;
+    if (PyLong_CheckExact(number)) {
+      lowest_int = std::min(PyLong_AsLongLong(number), lowest_int.value_or(LLONG_MAX));
+    } else if (std::find(dtypes.begin(), dtypes.end(), dtype) == dtypes.end()) {
+      dtypes.push_back(dtype);
+    }
+    return true;
+  }
+
+  std::vector<PyArray_Descr*> dtypes;
+  std::optional<long long> lowest_int;
+};
 
 }  // namespace
 
@@ -187,15 +195,20 @@ PyObject* ItemTable::row_of(const Entry& entry, const ptrdiff_t* index) const {
   }
 }
 
-nb::object ItemTable::list_dtypes() const {
-  std::vector<PyArray_Descr*> found;
-  for (const Entry& entry : entries_) {
-    if (!entry.list || entry.rank == 0) continue;
-    if (!collect_dtypes(entry.list, shape(entry), entry.rank, found)) return nb::none();
+nb::tuple ItemTable::scan_lists() const {
+  ListScan scan;
+  nb::list dtypes, undecided;
+  for (size_t item = 0; item < size(); ++item) {
+    const Entry& entry = entries_[item];
+    if (entry.list && entry.rank && !scan.add(entry.list, shape(entry), entry.rank)) {
+      undecided.append(item);
+    }
   }
-  nb::list dtypes;
-  for (PyArray_Descr* dtype : found) dtypes.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
-  return dtypes;
+  for (PyArray_Descr* dtype : scan.dtypes) {
+    dtypes.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
+  }
+  return nb::make_tuple(dtypes, scan.lowest_int ? nb::cast(*scan.lowest_int) : nb::none(),
+                        undecided);
 }
 
 }  // namespace tensorfill

@@ -47,8 +47,9 @@ class ItemTable {
   nb::object item(size_t index) const;
   // The innermost list at `index`, or null if the nesting does not match the shape, or no longer.
   PyObject* row_of(const Entry& entry, const ptrdiff_t* index) const;
-  // The dtypes of all the numbers in lists, or None if one is not a plain number.
-  nb::object list_dtypes() const;
+  // The dtypes of the numbers in lists other than Python ints, the lowest of those ints or None,
+  // and the lists that hold something else.
+  nb::tuple scan_lists() const;
 
  private:
   bool add_list(PyObject* list);

@@ -1,5 +1,6 @@
 // Padding the items of a table into one array.
 #include <algorithm>
+#include <atomic>
 #include <string_view>
 
 #include "arrays.h"
@@ -24,11 +25,12 @@ struct AxisRule {
 class PlacedTable final : public Items {
  public:
   PlacedTable(const ItemTable& table, const Canvas& canvas, nb::handle rules, bool guessed)
-      : table_(table), canvas_(canvas), guessed_(guessed) {
+      : table_(table), canvas_(canvas), guessed_(guessed), declined_(table.size()) {
     require(table.size() == canvas.slots && (table.rank() == 0 || table.rank() == canvas.rank),
             "the items do not fit the result");
-    for (int axis = 0; axis < canvas.rank; ++axis)
+    for (int axis = 0; axis < canvas.rank; ++axis) {
       rules_[axis] = {canvas.shape[axis], kRight, false};
+    }
     for (nb::handle rule : rules) {
       require(PyTuple_Check(rule.ptr()) && Py_SIZE(rule.ptr()) >= 4, "bad rule");
       const auto field = [&](int index) {
@@ -42,18 +44,14 @@ class PlacedTable final : public Items {
     }
   }
 
-  // False if some array's conversion to `dtype` is not a native one.
-  bool find_conversions(PyArray_Descr* dtype) {
+  void find_conversions(PyArray_Descr* dtype) {
     for (nb::handle from : table_.dtypes()) {
       const bool copies = PyArray_EquivTypes(as_dtype(from), dtype);
       const NumberFormat* format = copies ? nullptr : format_of(as_dtype(from));
-      if (!copies && !(canvas_.format && format && format->bytes == format->item_bytes)) {
-        return false;
-      }
-      formats_.push_back(format);
-      converts_ |= !copies;
+      const bool converts = canvas_.format && format && format->bytes == format->item_bytes;
+      routes_.push_back({copies || converts, format});
+      converts_ |= converts;
     }
-    return canvas_.format || !reads_lists();
   }
 
   bool reads_lists() const { return table_.first_number_dtype(); }
@@ -67,14 +65,27 @@ class PlacedTable final : public Items {
       const ptrdiff_t before = rule.side == kRight ? 0 : rule.side == kLeft ? padding : padding / 2;
       spans[axis] = {rule.keeps_end ? extent - count : 0, count, before};
     }
-    if (entry.list) return {nullptr, nullptr, nullptr};
-    return {entry.data, table_.strides(entry), formats_[entry.dtype]};
+    if (entry.list || !routes_[entry.dtype].is_native) return {nullptr, nullptr, nullptr};
+    return {entry.data, table_.strides(entry), routes_[entry.dtype].format};
   }
 
   bool read_row(size_t item, const ptrdiff_t* index, size_t count, uint8_t* target) const override {
+    if (!table_[item].list || !canvas_.format) return false;
     PyObject* row = table_.row_of(table_[item], index);
     return row && convert_objects(target, PySequence_Fast_ITEMS(row) + index[canvas_.rank - 1],
                                   count, {*canvas_.format, canvas_.cast, guessed_}) == count;
+  }
+
+  void note_declined(size_t item) const override {
+    declined_[item].store(true, std::memory_order_relaxed);
+  }
+
+  nb::list declined() const {
+    nb::list items;
+    for (size_t item = 0; item < declined_.size(); ++item) {
+      if (declined_[item].load(std::memory_order_relaxed)) items.append(item);
+    }
+    return items;
   }
 
   size_t cost_factor() const override {
@@ -86,23 +97,27 @@ class PlacedTable final : public Items {
   const Canvas& canvas_;
   const bool guessed_;
   bool converts_ = false;
-  std::vector<const NumberFormat*> formats_;
+  struct Route {
+    bool is_native;
+    const NumberFormat* format;
+  };
+  std::vector<Route> routes_;  // For each of the table's dtypes.
+  mutable std::vector<std::atomic<bool>> declined_;
   AxisRule rules_[kMaxRank];
 };
 
-bool pad_batch(nb::handle out, const ItemTable& table, nb::handle rules, nb::handle value,
-               nb::handle cast, bool guessed) {
+// The items that were declined, or None if the result is not dense bytes.
+nb::object pad_batch(nb::handle out, const ItemTable& table, nb::handle rules, nb::handle value,
+                     nb::handle cast, bool guessed) {
   PyArrayObject* result = as_array(out);
   Canvas canvas;
-  if (!describe_canvas(result, as_array(value), 1, canvas)) return false;
+  if (!describe_canvas(result, as_array(value), 1, canvas)) return nb::none();
   canvas.cast = as_cast(cast);
   PlacedTable items(table, canvas, rules, guessed);
-  if (!items.find_conversions(PyArray_DESCR(result))) return false;
+  items.find_conversions(PyArray_DESCR(result));
   // Holding the GIL is what keeps lists still while the workers read them.
-  if (items.reads_lists()) return pad_items(canvas, items);
-  bool accepted = false;
-  without_gil(PyArray_NBYTES(result), [&] { accepted = pad_items(canvas, items); });
-  return accepted;
+  without_gil(items.reads_lists() ? 0 : PyArray_NBYTES(result), [&] { pad_items(canvas, items); });
+  return items.declined();
 }
 
 nb::object lengths(const ItemTable& table, nb::tuple rules) {
@@ -185,7 +200,9 @@ nb::object pad_batch_number(const ItemTable& table, nb::handle options, nb::hand
       stage.is_none() ? new_array(value.dtype, shape.rank, shape.sizes)
                       : stage(sizes, nb::handle(reinterpret_cast<PyObject*>(value.dtype)));
   const nb::tuple rules(rule_list);
-  if (!pad_batch(result, table, rules, value.as_array(), cast, dtype.is_none())) return nb::none();
+  const nb::object declined =
+      pad_batch(result, table, rules, value.as_array(), cast, dtype.is_none());
+  if (declined.is_none() || PyList_GET_SIZE(declined.ptr())) return nb::none();
   return nb::make_tuple(result, lengths(table, rules), nb::make_tuple(sizes, rules));
 }
 
@@ -217,17 +234,15 @@ void bind_pad_batch(nb::module_& module) {
       .def_static("from_runs", &ItemTable::from_runs)
       .def_static("from_corners", &ItemTable::from_corners)
       .def("summary", &summary)
-      .def("shapes",
-           [](const ItemTable& table) {
-             nb::list shapes;
-             for (size_t item = 0; item < table.size(); ++item) {
-               shapes.append(as_tuple(table.shape(table[item]), table[item].rank));
-             }
-             return shapes;
+      .def("shape",
+           [](const ItemTable& table, size_t item) {
+             require(item < table.size(), "no such item");
+             return as_tuple(table.shape(table[item]), table[item].rank);
            })
+      .def("__len__", &ItemTable::size)
       .def("first_tensor", &ItemTable::first_tensor)
       .def("item", &ItemTable::item)
-      .def("list_dtypes", &ItemTable::list_dtypes)
+      .def("scan_lists", &ItemTable::scan_lists)
       .def("lengths", &lengths)
       .def("may_overlap", &may_overlap);
   module.def("pad_batch",

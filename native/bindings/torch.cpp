@@ -10,7 +10,7 @@ namespace {
 struct {
   PyObject* tensor_type = nullptr;
   const dlpack::ExchangeApi* exchange;
-  PyObject *numpy_dtypes, *forward_ad_globals, *increment_version;
+  PyObject *numpy_dtypes, *forward_ad_globals, *increment_version, *recorders;
 } known;
 
 struct {
@@ -35,6 +35,14 @@ Py_ssize_t as_size(const nb::object& answer) {
 bool may_have_tangents() {
   PyObject* level = PyDict_GetItem(known.forward_ad_globals, names.current_level);
   return !level || PyLong_AsLong(level) >= 0;
+}
+
+// A tracer or a dispatch mode must see every operation.
+bool is_recording() {
+  for (nb::handle ask : nb::borrow<nb::tuple>(known.recorders)) {
+    if (PyObject_IsTrue(checked(PyObject_CallNoArgs(ask.ptr())).ptr())) return true;
+  }
+  return false;
 }
 
 // A storage can be shrunk under its tensor, which exports all the same.
@@ -73,7 +81,7 @@ nb::object try_view(nb::handle object) {
 }
 
 void register_torch(nb::handle tensor_type, nb::dict numpy_dtypes, nb::dict forward_ad_globals,
-                    nb::callable increment_version) {
+                    nb::callable increment_version, nb::tuple recorders) {
   const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return;
   const auto* exchange = static_cast<const dlpack::ExchangeApi*>(
@@ -85,14 +93,16 @@ void register_torch(nb::handle tensor_type, nb::dict numpy_dtypes, nb::dict forw
   names = {name("_current_level"), name("dtype"),          name("is_conj"),   name("is_inference"),
            name("is_neg"),         name("nbytes"),         name("new_empty"), name("requires_grad"),
            name("storage_offset"), name("untyped_storage")};
-  known = {tensor_type.inc_ref().ptr(), exchange, numpy_dtypes.release().ptr(),
-           forward_ad_globals.release().ptr(), increment_version.release().ptr()};
+  known = {tensor_type.inc_ref().ptr(),       exchange,
+           numpy_dtypes.release().ptr(),      forward_ad_globals.release().ptr(),
+           increment_version.release().ptr(), recorders.release().ptr()};
 }
 
 }  // namespace
 
 nb::object view(nb::handle object) {
-  if (object.type().ptr() != known.tensor_type || may_have_tangents()) return nb::none();
+  if (object.type().ptr() != known.tensor_type || may_have_tangents() || is_recording())
+    return nb::none();
   nb::object array = try_view(object);
   if (PyErr_Occurred()) {  // Sparse, nested and batched tensors refuse by raising.
     if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();

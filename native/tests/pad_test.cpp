@@ -64,9 +64,9 @@ void check_pad(Random& random, size_t count, Sizes shape, size_t item_bytes) {
     }
   }
 
-  CHECK(pad_items({actual.data() + margin, item_bytes, count, kRank, shape.data(), value.data(),
-                   value.size(), nullptr, Cast::kExact},
-                  items));
+  pad_items({actual.data() + margin, item_bytes, count, kRank, shape.data(), value.data(),
+             value.size(), nullptr, Cast::kExact},
+            items);
   CHECK(actual == expected);
 }
 

@@ -172,6 +172,7 @@ def test_extra_memory_is_constant():
     try:
         fill(x[::2], [1, 2, 3], where=mask[::2])
         fill(x.T, "0.5")
+        fill(x, np.broadcast_to(2.0, x.shape))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

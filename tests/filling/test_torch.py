@@ -4,6 +4,7 @@ import torch
 from support.strategies import same
 from support.torch_devices import DEVICES
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorfill
 from tensorfill import TargetError, UnsupportedError, _native, fill, full, full_like
@@ -161,3 +162,81 @@ def test_the_native_view_equals_the_python_view(monkeypatch):
     for tensor, view in zip(cases, native, strict=True):
         assert view.__array_interface__ == tensors.host_view(tensor).__array_interface__
         assert view.base is tensor
+
+
+@on_each_device
+def test_a_value_inside_a_tracked_target(device):
+    weight = torch.nn.Parameter(torch.arange(9.0, device=device).reshape(3, 3))
+    with torch.no_grad():
+        assert fill(weight, weight.T).tolist() == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+
+
+def test_a_jagged_view_with_gaps_is_refused():
+    base = torch.zeros(2, 4)
+    view = torch.nested.narrow(base, 1, torch.tensor([0, 1]), torch.tensor([1, 2]), torch.jagged)
+    with pytest.raises(TargetError, match="unbind"):
+        fill(view, 7)
+    assert not base.any()
+
+
+@pytest.mark.parametrize(
+    "capture",
+    [
+        lambda function, x: torch.jit.trace(function, x, check_trace=False),
+        lambda function, x: make_fx(function)(x),
+    ],
+    ids=["trace", "make_fx"],
+)
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_tracers_see_every_write(capture):
+    def function(x):
+        batch = tensorfill.pad_batch([x, x[:1]], 8).values.flatten()
+        parts = (
+            tensorfill.pad(x, 1, fill_value=9),
+            full_like(x, 5),
+            fill(x * 2, 6, where=x > 3),
+            batch,
+        )
+        return torch.cat(parts)
+
+    captured = capture(function, torch.ones(2))
+    assert captured(torch.tensor([3.0, 4.0])).tolist() == [9, 3, 4, 9, 5, 5, 6, 6, 3, 4, 3, 8]
+
+
+def test_inside_a_function_transform():
+    assert torch.func.grad(lambda x: (x * full_like(x, 3)).sum())(torch.ones(1)).item() == 3
+
+
+def test_a_subnormal_reaches_a_tracked_tensor_under_flush_to_zero():
+    weight = torch.nn.Parameter(torch.ones(2))
+    assert torch.set_flush_denormal(True)
+    try:
+        with torch.no_grad():
+            fill(weight, 1e-40)
+    finally:
+        torch.set_flush_denormal(False)
+    assert weight.detach().view(torch.int32).tolist() == [71362] * 2
+
+
+def test_a_value_that_moves_its_target():
+    class Mover:
+        def __index__(self):
+            x.resize_(len(x) + 10_000_000)
+            return 3
+
+    x = torch.zeros(10_000_000, dtype=torch.int32)
+    assert (fill(x, Mover()) == 3).all()
+    with pytest.raises(tensorfill.ShapeError, match="changed"):
+        tensorfill.pad_batch([x, [1, Mover()]], 0, "int32")
+
+
+def test_failures_of_torchs_operations_have_our_classes():
+    leaf = torch.ones(2, 4, requires_grad=True)
+    for call in (
+        lambda: tensorfill.pad(leaf[0], 2**45),
+        lambda: tensorfill.pad_batch(leaf, length=2**45),
+    ):
+        with pytest.raises(MemoryError):
+            call()
+    with pytest.raises(TargetError, match="views a leaf"):
+        tensorfill.pad(leaf[0, :2], 1, out=leaf[1])

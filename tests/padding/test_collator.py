@@ -2,6 +2,7 @@ import pickle
 from collections import UserDict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from support.processes import run_python
@@ -119,3 +120,20 @@ def test_a_data_loader_with_two_workers(start_method):
         """
     )
     assert output.splitlines() == ["0 1 0 1", "2 3 2 3", "4 5 4 5", "6 7 6 7"]
+
+
+def test_a_tensor_in_any_sample_decides_the_kind():
+    batch = Collator({"x": 0})([{"x": []}, {"x": torch.ones(3, requires_grad=True)}])
+    assert batch["x"].requires_grad
+
+
+def test_fields_that_are_not_all_numbers_stay_lists():
+    others = {"split": (0, "train"), "gaps": [1, None], "words": [["a"], []], "raw": b"ab"}
+    batch = Collator({"x": 0})([{"x": [1], **others}])
+    assert {name: batch[name][0] for name in others} == others
+
+
+def test_arrow_columns():
+    table = pa.table({"x": [[1], [2, 3]], "label": [5, 6], "text": ["a", "b"]})
+    batch = Collator({"x": 0})(dict(zip(table.column_names, table.columns, strict=True)))
+    assert as_lists(batch) == {"x": [[1, 0], [2, 3]], "label": [5, 6], "text": ["a", "b"]}

@@ -104,3 +104,8 @@ def test_large_tensors(requires_grad, device):
     x = torch.rand(3000, 3000, requires_grad=requires_grad, device=device)
     expected = torch.nn.functional.pad(x, (3, 0, 1, 2), value=-1)
     assert torch.equal(pad(x, ((1, 2), (3, 0)), fill_value=-1), expected)
+
+
+def test_a_dtype_without_a_unit_is_not_given_one():
+    with pytest.raises(TargetError, match="no size or unit"):
+        pad(np.ones(1, "m8"), 1, fill_value=np.timedelta64(1, "s"))

@@ -112,6 +112,7 @@ def test_batches_that_threads_share(target, form):
         ([[np.int16(1)], [np.float16(2), np.int8(3)]], 0, "float32"),
         ([[np.int64(1)], [np.float32(2.5)]], 0, "float64"),
         ([np.int8([1]), np.uint8([2, 3])], 0, "int16"),
+        ([np.int8([101]), np.ones(1, "float8_e4m3fn")], 0, "float32"),
         ([np.float32([]), np.int8([1])], 0, "float32"),
         ([["a"], ["bcd", "e"]], "", "<U3"),
         ([[Fraction(1, 3)], []], 0, "object"),
@@ -192,6 +193,20 @@ def test_reported_faults():
         ({"a": [1]}, {}, UnsupportedError, "Collator"),
         (pa.chunked_array([[[1]], [[2], None]]), {}, FillValueError, "row 2 is null"),
         (pa.array([[1], [], [2, None]]), {}, FillValueError, "row 2 has a null at position 1"),
+        (
+            pa.ListArray.from_arrays([0, 2], pa.DictionaryArray.from_arrays([0, 1], [1, None])),
+            {},
+            FillValueError,
+            "row 0 has a null at position 1",
+        ),
+        (
+            Ragged(np.array([1, 2j]), [0, 1, 2]),
+            {"dtype": "f4"},
+            FillValueError,
+            "item 1, position 0",
+        ),
+        ([np.ones(1, "m8[D]"), np.ones(1, "m8[as]")], {}, UnsupportedError, "pass dtype"),
+        ([np.array(["\ud800", "a"])], {"dtype": "T"}, FillValueError, "item 0, position 0"),
         (pa.array([1, 2]), {}, UnsupportedError, "list array"),
         ([[1]], {"axis": 1}, ShapeError, "out of range"),
         ([[1]], {"axis": (0, -1)}, ShapeError, "twice"),
@@ -251,7 +266,7 @@ def test_an_element_that_changes_its_batch(change, dtype):
         values = pad_batch(rows, 0, dtype).values
     except ShapeError as error:
         values = str(error)
-    assert "changed from" in values if isinstance(values, str) else values[0].tolist() == [1, 7, 3]
+    assert "changed" in values if isinstance(values, str) else values[0].tolist() == [1, 7, 3]
 
 
 def test_reference_counts_stay_level():
@@ -328,3 +343,14 @@ def test_sequence_mask():
     for lengths in ([1, -1], [1.5], np.ones(2)):
         with pytest.raises(ShapeError):
             sequence_mask(lengths)
+
+
+def test_an_arrow_chunk_without_elements():
+    column = pa.chunked_array([[[[1, 2]]], [[]]], pa.list_(pa.list_(pa.int64())))
+    assert pad_batch(column).values.tolist() == [[[1, 2]], [[0, 0]]]
+
+
+def test_flat_storage_that_needs_the_python_rule():
+    ragged = Ragged(np.array([1, 2j, 3, 4]), [0, 2, 4])
+    assert pad_batch(ragged, 0, "c8").values.tolist() == [[1, 2j], [3, 4]]
+    assert pad_batch(ragged, 0, "i1", length=1, too_long="keep_start").values.tolist() == [[1], [3]]

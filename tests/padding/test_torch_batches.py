@@ -8,7 +8,14 @@ from support.torch_devices import DEVICES
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tensorfill import FillValueError, Ragged, UnsupportedError, pad_batch, sequence_mask
+from tensorfill import (
+    FillValueError,
+    Ragged,
+    TargetError,
+    UnsupportedError,
+    pad_batch,
+    sequence_mask,
+)
 
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
@@ -127,3 +134,19 @@ def test_out(device):
             assert pad_batch(items, 9, out=out).values is out
             assert (out.tolist(), out._version > version) == ([[1, 2], [3, 9]], True)
     assert outs[1].is_shared()
+
+
+def test_every_items_storage_is_checked():
+    items = [torch.ones(1000, requires_grad=True) for _ in range(2)]
+    items[1].untyped_storage().resize_(0)
+    with pytest.raises(TargetError, match="storage"):
+        pad_batch(items)
+
+
+def test_storage_that_is_jagged_along_an_axis_that_is_not_padded():
+    values = torch.arange(16.0).reshape(8, 2).requires_grad_()
+    jagged = torch.nested.nested_tensor_from_jagged(
+        values, torch.tensor([1, 4, 8]), torch.tensor([2, 2])
+    )
+    turned = jagged.transpose(1, 2)
+    assert torch.equal(pad_batch(turned).values, torch.stack(turned.unbind()))

@@ -78,6 +78,8 @@ def test_a_failed_allocation_under_a_cap_leaves_the_library_usable():
         ):
             with pytest.raises(MemoryError):
                 call()
+        tensorfill.full(100 << 20, 1, "u1")
+        assert not tensorfill.full(150 << 20, 0, "u1").any()
         tensorfill.set_num_threads(200)  # More stacks than the cap has room for.
         assert tensorfill.full(150 << 20, 2, "u1").min() == 2
         """

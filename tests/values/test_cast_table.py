@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.recordings import onnx_cases
 from support.strategies import same
@@ -158,6 +158,16 @@ def test_symbols_pickle_under_public_names():
         (NOON, "m8[s]", "not a duration"),
         (np.timedelta64(1, "M"), "m8[D]", "months"),
         ("2024-02-29T" + "0" * 30, "M8", "ISO 8601"),
+        *(
+            (text, "M8[ms]", "ISO 8601")
+            for text in (
+                "2024-01-01T12:30.5",
+                "2024.5",
+                "2024-01-0130",
+                "20240229",
+                "2024-01-01T00+99:99",
+            )
+        ),
         ("2023-02-29", "M8[D]", "ISO 8601"),
         ((1, 2, 3), "i4,i4", "3 fields"),
         ((1, 300), "i4,u1", "field 'f1'.*300"),
@@ -279,3 +289,51 @@ def test_times(value, dtype, expected):
 def test_a_cut_date_is_the_period_that_holds_it(seconds, unit):
     moment = np.datetime64(seconds, "s")
     assert scalar(moment, f"M8[{unit}]", cast="truncate") == moment.astype(f"M8[{unit}]")
+
+
+TIMES = [
+    "M8[Y]",
+    "M8[M]",
+    "M8[W]",
+    "M8[7h]",
+    "M8[s]",
+    ">M8[ns]",
+    "m8[M]",
+    "m8[D]",
+    "m8[3ms]",
+    "m8[as]",
+]
+ticks = st.one_of(st.integers(-99, 99), st.integers(-(2**63), 2**63 - 1), st.just(-(2**63)))
+time_arrays = st.builds(
+    lambda counts, dtype: np.array(counts).astype(dtype),
+    st.lists(ticks, min_size=2),
+    st.sampled_from([*TIMES, "i8"]),
+)
+texts = st.lists(st.text("a\xe9\0", max_size=4), min_size=2)
+text_arrays = st.one_of(
+    texts,
+    texts.map(np.array),
+    texts.map(lambda each: np.array(each, "T")),
+    st.lists(st.binary(max_size=4), min_size=2).map(np.array),
+)
+
+
+@settings(max_examples=500)
+@given(
+    st.one_of(
+        st.tuples(time_arrays, st.sampled_from(TIMES)),
+        st.tuples(text_arrays, st.sampled_from(["U2", ">U4", "S2", "S4", "T"])),
+    ),
+    st.sampled_from(["checked", "truncate"]),
+)
+def test_whole_arrays_convert_as_their_elements_do(pair, cast):
+    values, dtype = pair
+    try:
+        expected = [full(1, value, dtype, cast=cast) for value in values]
+    except FillValueError:
+        with pytest.raises(FillValueError):
+            full(len(values), values, dtype, cast=cast)
+    else:
+        assert full(len(values), values, dtype, cast=cast).tolist() == [
+            each.item() for each in expected
+        ]

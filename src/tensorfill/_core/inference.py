@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorfill._core import times
 from tensorfill._core.errors import FillValueError, UnsupportedError
-from tensorfill._core.formats import format_of
+from tensorfill._core.formats import FloatFormat, format_of
 from tensorfill._core.items import to_raw_bytes, to_text
 from tensorfill._core.nested import Elements
 from tensorfill._core.symbols import Limit, Quantized
@@ -58,11 +58,13 @@ def common_dtype(dtypes: Iterable[DType]) -> DType:
     error = UnsupportedError(f"the values' dtypes ({names}) have none in common; pass dtype")
     try:
         common: DType = reduce(np.promote_types, distinct)
-    except TypeError:
+    except (TypeError, OverflowError):
         raise error from None
     if common.kind in "US" and any(format_of(dtype) for dtype in distinct):
         raise error
-    return common
+    # ml_dtypes lets a float8 absorb an int8, most of whose values it cannot hold.
+    is_tiny_float = common.itemsize == 1 and isinstance(format_of(common), FloatFormat)
+    return np.dtype(np.float32) if is_tiny_float else common
 
 
 def is_open(dtype: DType) -> bool:

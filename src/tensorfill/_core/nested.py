@@ -89,7 +89,7 @@ def read_nested(
     for depth, size in enumerate(shape):
         if count == 0:  # Nothing is read, so repeated rows need one look only.
             level = list({id(row): row for row in level}.values())
-        rows = []
+        rows: list[Any] = []
         for index, part in enumerate(level):
             row, has_axis = open_value(part)
             # A copy, because opening a later part can run code that changes this one.
@@ -97,7 +97,7 @@ def read_nested(
             if not has_axis or len(row) != size:
                 raise _uneven(part, index, shape[:depth], f"a sequence of {size}")
             rows.append(row)
-        if count and _is_stackable(rows):
+        if count and _is_stackable(rows) and rows[0].shape == shape[depth:]:
             return np.stack(rows).reshape(shape)
         level = list(chain.from_iterable(rows))
 

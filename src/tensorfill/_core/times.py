@@ -27,7 +27,14 @@ _MONTHS = {"Y": 12, "M": 1}
 # The calendar repeats every 400 years, which brings any date into the datetime module's range.
 _CYCLE_MONTHS, _CYCLE_DAYS = 4800, 146_097
 _EPOCH = datetime.datetime(1970, 1, 1)
-_ISO = r"(-?[0-9]{1,11}(?:-[0-9-]{2,5})?(?:[T ][0-9:]{2,8})?)(?:\.([0-9]{1,40}))?(Z|[+-][0-9]{2}:?[0-9]{2})?"  # noqa: E501
+# Each part needs the one before it. Eight bare digits would be read as a year, so a lone year
+# has four.
+_ISO = r"""(?ax)
+    ( -?\d{4} | -?\d{4,11}-\d\d
+      (?: -\d\d (?P<time> [T ]\d\d (?: :\d\d (?P<seconds> :\d\d )? )? )? )? )
+    (?(seconds) (?: \.(?P<fraction> \d{1,40} ) )? )
+    (?(time) (?P<zone> Z | [+-] (?:[01]\d|2[0-3]) :? [0-5]\d )? )
+"""
 
 
 def _first_day(month: int) -> int:
@@ -56,9 +63,18 @@ def _parse_date(text: str) -> Fraction:
         whole = None
     if match is None or whole is None:
         raise FillValueError("is not an ISO 8601 time; write it as in '2024-02-29T12:30:00.5'")
-    zone = (match[3] or "Z").replace(":", "")
+    zone = (match["zone"] or "Z").replace(":", "")
     offset = 0 if zone == "Z" else int(zone[:3]) * 3600 + int(zone[0] + zone[3:]) * 60
-    return int(whole.astype(np.int64)) - offset + Fraction(f"0.{match[2] or 0}")
+    return int(whole.astype(np.int64)) - offset + Fraction(f"0.{match['fraction'] or 0}")
+
+
+def unit_ratio(source: DType, target: DType) -> Fraction | None:
+    """How many of the target's units make one of the source's. None unless that is fixed."""
+    (unit, multiple), (other_unit, other_multiple) = map(np.datetime_data, (source, target))
+    for lengths in (_SECONDS, _MONTHS):
+        if unit in lengths and other_unit in lengths and other_multiple:
+            return Fraction(lengths[unit] * multiple, lengths[other_unit] * other_multiple)
+    return None
 
 
 def dtype_of(value: Any, kind: type[np.generic]) -> DType:
@@ -67,7 +83,9 @@ def dtype_of(value: Any, kind: type[np.generic]) -> DType:
         value = value.decode("latin-1")
     if isinstance(value, str):
         match = re.fullmatch(_ISO, value.strip())
-        value = match and (f"{match[1]}.{match[2][:18]}" if match[2] else match[1])
+        value = match and (
+            f"{match[1]}.{match['fraction'][:18]}" if match["fraction"] else match[1]
+        )
     elif isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None)
     dtype: DType = np.asarray(value, kind).dtype

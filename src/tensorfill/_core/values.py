@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
+from tensorfill._core.bulk import convert_in_bulk
 from tensorfill._core.dtypes import has_holes
 from tensorfill._core.errors import FillValueError, ShapeError, quote
-from tensorfill._core.formats import ComplexFormat, format_of
+from tensorfill._core.formats import ComplexFormat, FloatFormat, IntegerFormat, format_of
 from tensorfill._core.inference import close_dtype, common_dtype, dtypes_of, is_open
 from tensorfill._core.items import encode_item
 from tensorfill._core.nested import Elements, TensorReader, read_nested
@@ -84,8 +85,11 @@ def convert(
     source = values.dtype
     if source == dtype and not has_holes(dtype):
         return values
-    widens_text = source.kind == dtype.kind in "US" and source.itemsize <= dtype.itemsize
-    if dtype.kind == "O" or widens_text or (source.kind, dtype.kind) == ("U", "T"):
+    if values.size > 1 and 0 in values.strides:  # Convert a broadcast array's own elements only.
+        own = values[tuple(slice(None if stride else 1) for stride in values.strides)]
+        if own.size < values.size:
+            return np.broadcast_to(convert(own, dtype, cast, read_tensor, name), values.shape)
+    if dtype.kind == "O":
         return values.astype(dtype)
     if source.names is None and source.kind != "T" and not source.isnative:
         values = values.byteswap().view(source.newbyteorder("="))
@@ -101,6 +105,10 @@ def convert(
             pairs = values.copy()[..., None].view(from_part)
             parts = convert(pairs, to_part, cast, read_tensor, lambda at, text: name(at[:-1], text))
             return parts.view(dtype).reshape(values.shape)
+        case ComplexFormat(from_part), IntegerFormat() | FloatFormat():
+            pairs = values.copy()[..., None].view(from_part)
+            if not pairs[..., 1:].view(np.uint8).any():
+                return convert(pairs[..., 0], dtype, cast, read_tensor, name)
     flat = values.ravel().tolist() if source.kind == "O" else values.reshape(-1)
     return _convert_each(flat, values.shape, dtype, cast, read_tensor, name)
 
@@ -113,6 +121,8 @@ def _convert_each(
     read_tensor: TensorReader,
     name: Namer,
 ) -> Array:
+    if (converted := convert_in_bulk(flat, dtype, cast)) is not None:
+        return converted.reshape(shape)
     is_swapped_number = not dtype.isnative and format_of(dtype) is not None
     result = np.zeros(len(flat), dtype.newbyteorder("=") if is_swapped_number else dtype)
     index = -1

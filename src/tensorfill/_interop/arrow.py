@@ -37,6 +37,8 @@ def _offsets(lists: Any) -> Array:
 
 
 def _check_no_nulls(values: Any, shape: list[int], offsets: Array, first_row: int) -> None:
+    if pa.types.is_dictionary(values.type):  # A null can hide in the dictionary.
+        values = values.dictionary_decode()
     if values.null_count:
         element = int(np.unravel_index(_first_null(values), shape)[0])
         row = int(np.searchsorted(offsets, element, "right")) - 1
@@ -84,5 +86,10 @@ def read_segments(array: Any) -> list[Segment] | None:
     for chunk in chunks or [pa.array([], kind)]:
         segments.append(_segment(chunk, first_row))
         first_row += len(chunk)
+    # A chunk without elements cannot show how long its inner lists are.
+    model = max((flat for flat, _, _ in segments), key=len)
+    segments = [
+        (flat if len(flat) else model[:0], starts, stops) for flat, starts, stops in segments
+    ]
     is_untyped = segments[0][0].dtype.hasobject and pa.types.is_null(kind.value_type)
     return None if is_untyped else segments

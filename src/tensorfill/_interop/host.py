@@ -61,7 +61,7 @@ class BufferAdapter(Adapter):
     def to_host(self, x: Any) -> Array:
         try:
             return np.asarray(memoryview(x))
-        except (ValueError, BufferError, NotImplementedError) as error:
+        except (ValueError, TypeError, BufferError, NotImplementedError) as error:
             raise TargetError(f"the {type(x).__name__} gives no usable buffer: {error}") from error
 
     def writable(self, x: Any) -> Region:
@@ -131,9 +131,12 @@ class ArrayLikeAdapter(Adapter):
         return hasattr(type(x), "__array__") or hasattr(type(x), "__array_interface__")
 
     def to_host(self, x: Any) -> Array:
-        # NumPy would turn an Arrow null into NaN, and the integers around it into floats.
-        if isinstance(nulls := getattr(x, "null_count", 0), int) and nulls:
-            raise UnsupportedError("the Arrow array has nulls; replace them with fill_null")
+        # NumPy would turn a null into NaN, and the integers around it into floats.
+        nulls = getattr(x, "null_count", 0)  # Arrow's is a number, and Polars' a method.
+        if hasattr(getattr(x, "dtype", None), "na_value"):  # pandas' nullable dtypes.
+            nulls = x.isna().sum()
+        if np.any(nulls() if callable(nulls) else nulls):
+            raise UnsupportedError(f"the {type(x).__name__} has nulls; replace or drop them first")
         return np.asarray(x)
 
     def writable(self, x: Any) -> Region:

@@ -13,7 +13,13 @@ from tensorfill._interop.base import HOST, Adapter, Destination
 
 
 def _check_dtype(dtype: DType) -> None:
-    if family_of(dtype) not in NUMERIC_FAMILIES or not dtype.isnative:
+    name = family_of(dtype)
+    if (
+        name not in NUMERIC_FAMILIES
+        or not dtype.isnative
+        or not hasattr(jax.numpy, name)
+        or "float6_" in name
+    ):
         raise UnsupportedError(f"JAX has no {dtype}; choose a numeric dtype")
     if (narrowed := jax.dtypes.canonicalize_dtype(dtype)) != dtype:
         raise UnsupportedError(

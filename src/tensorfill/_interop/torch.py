@@ -29,16 +29,15 @@ def _empty(shape: Shape, dtype: DType, device: Any, **options: Any) -> Tensor:
     try:
         return torch.empty(shape, dtype=tensors.torch_dtype(dtype), device=device, **options)
     except (RuntimeError, AssertionError, ImportError) as error:
-        if "memory" in str(error):
-            raise MemoryError(f"cannot allocate {shape} of {dtype} on {device}") from error
-        raise DeviceError(f"torch cannot use device {device}: {error}") from error
+        # Not a `with` around the call: entering one takes as long as a small allocation.
+        with tensors.torch_errors(DeviceError, f"torch cannot use device {device}"):
+            raise RuntimeError(str(error)) from error
 
 
-def _view_of_new(tensor: Tensor) -> Array:
-    array = tensors.host_view(tensor)
-    if array is None:
-        raise UnsupportedError("a torch mode is active whose tensors have no memory to write")
-    if array.nbytes >= _native.LARGE_BYTES:
+def _view_of_new(tensor: Tensor) -> Array | None:
+    """None where the CPU's kernels must not write it: on a device, or under a tracer."""
+    array = None if tensors.is_recording() else tensors.host_view(tensor)
+    if array is not None and array.nbytes >= _native.LARGE_BYTES:
         _native.prefer_huge_pages(tensor.data_ptr(), array.nbytes)
     return array
 
@@ -54,20 +53,25 @@ class TorchDestination(Destination):
             dense = _empty(tuple(shape[axis] for axis in axes), value.dtype, "meta")
             strides = dense.permute(inverse_permutation(axes)).stride()
             result = _empty((dense.numel(),), value.dtype, self.device).as_strided_(shape, strides)
-        if result.is_cpu and type(result) is torch.Tensor:
-            find_kernel("fill", "cpu", value.dtype)(_view_of_new(result), value)
+        if (array := _view_of_new(result)) is not None:
+            find_kernel("fill", "cpu", value.dtype)(array, value)
         else:
             find_kernel("fill", "torch", value.dtype)(result, value)
         return result
 
     def stage(self, shape: Shape, dtype: DType) -> Array:
+        tensor = self._allocate_on_host(shape, dtype)
+        array = None if tensor is None else _view_of_new(tensor)
+        return super().stage(shape, dtype) if array is None else array
+
+    def _allocate_on_host(self, shape: Shape, dtype: DType) -> Tensor | None:
+        """None leaves it to our own allocator."""
+        tensors.torch_dtype(dtype)
         if self.device.type == "cuda":
             _empty((0,), dtype, self.device)  # A missing device is a clearer error than pinning's.
-            return _view_of_new(_empty(shape, dtype, _CPU, pin_memory=True))
-        if math.prod(shape) * dtype.itemsize >= _MIN_RECYCLED_BYTES:
-            tensors.torch_dtype(dtype)
-            return super().stage(shape, dtype)
-        return _view_of_new(_empty(shape, dtype, _CPU))
+            return _empty(shape, dtype, _CPU, pin_memory=True)
+        is_large = math.prod(shape) * dtype.itemsize >= _MIN_RECYCLED_BYTES
+        return None if is_large else _empty(shape, dtype, _CPU)
 
     def publish(self, array: Array) -> Tensor:
         staged = array.base
@@ -85,13 +89,13 @@ class TorchDestination(Destination):
 class SharedMemoryDestination(TorchDestination):
     """For a DataLoader's worker, which would otherwise copy the result there to send it."""
 
-    def stage(self, shape: Shape, dtype: DType) -> Array:
-        tensor = _empty((0,), dtype, _CPU)
+    def _allocate_on_host(self, shape: Shape, dtype: DType) -> Tensor:
         if 0 in shape:
-            return super().stage(shape, dtype)
-        # The call that torch's default_collate makes; the public route copies.
-        storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
-        return _view_of_new(tensor.set_(storage, 0, shape))
+            return _empty(shape, dtype, _CPU)
+        with tensors.torch_errors(MemoryError, "no shared memory for the batch; enlarge /dev/shm"):
+            # The call that torch's default_collate makes; the public route copies.
+            storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
+        return _empty((0,), dtype, _CPU).set_(storage, 0, shape)
 
 
 def for_data_loader(destination: Destination) -> Destination:
@@ -102,7 +106,7 @@ def for_data_loader(destination: Destination) -> Destination:
 
 def _check_storage(x: Tensor) -> None:
     """torch's own kernels would write past a storage that was shrunk, as FSDP does."""
-    if type(x) not in (torch.Tensor, torch.nn.Parameter):
+    if type(x) not in (torch.Tensor, torch.nn.Parameter) or torch._C._is_tracing():
         return
     try:
         size = x.untyped_storage().nbytes()
@@ -127,7 +131,7 @@ class TorchAdapter(Adapter):
     def shape(self, x: Tensor) -> Shape:
         if x.is_nested:
             raise UnsupportedError("a nested tensor has no single shape; use pad_batch")
-        return tuple(x.shape)
+        return tensors.shape_of(x)
 
     def dtype(self, x: Tensor) -> DType:
         return tensors.numpy_dtype(x)
@@ -151,15 +155,23 @@ class TorchAdapter(Adapter):
         if array is not None:
             return Region("cpu", array, array.shape, array.dtype, array.strides)
         dtype = tensors.numpy_dtype(x)
-        if x.requires_grad and x.is_leaf and torch.is_grad_enabled():
-            raise TargetError("the tensor is a leaf that requires grad; fill it in torch.no_grad()")
+        base = x if x._base is None else x._base
+        if x.requires_grad and (x.is_leaf or base.is_leaf) and torch.is_grad_enabled():
+            raise TargetError(
+                "the tensor is or views a leaf that requires grad; use torch.no_grad()"
+            )
         if x.is_nested:
+            if (runs := jagged_runs(x)) and (runs[3] - runs[2]).sum() != runs[0].shape[runs[1]]:
+                raise TargetError(
+                    "the jagged tensor leaves gaps in its values, which torch would fill too; "
+                    "fill each of x.unbind()"
+                )
             return Region("torch", x, (), dtype, None)
         if x.layout is not torch.strided:
             raise UnsupportedError(f"a {x.layout} tensor cannot be filled; call to_dense() first")
         _check_storage(x)
         strides = tuple(stride * dtype.itemsize for stride in x.stride())
-        return Region("torch", x, tuple(x.shape), dtype, strides)
+        return Region("torch", x, tensors.shape_of(x), dtype, strides)
 
     def written(self, x: Tensor, region: Region) -> None:
         # So that a backward pass which saved the old values raises.
@@ -170,8 +182,11 @@ class TorchAdapter(Adapter):
         if region.backend != "torch" or where.dtype is not torch.bool:
             return None
         check_broadcast(tuple(where.shape), region.shape, "where")
-        # Only a one-byte target can be viewed as its own mask.
-        return where.to(region.memory.device, copy=region.dtype.itemsize == 1)
+        # A mask inside the target would change as it is read. A NumPy view can hide that.
+        is_apart = (
+            not where.is_cpu and where.untyped_storage() is not region.memory.untyped_storage()
+        )
+        return where.to(region.memory.device, copy=not is_apart)
 
     def place_mask(self, mask: Array, region: Region) -> Any:
         if region.backend == "cpu":
@@ -199,7 +214,9 @@ def shapes_if_alike(items: list[Any]) -> Array | None:
         return None
     if len(set(map(_traits, items))) > 1:
         return None
-    sizes = chain.from_iterable([item.shape for item in items])
+    for item in items:
+        _check_storage(item)
+    sizes = chain.from_iterable(map(tensors.shape_of, items))
     return np.fromiter(sizes, np.int64).reshape(len(items), -1)
 
 
@@ -220,7 +237,8 @@ def deliver(result: Tensor, out: Any) -> Tensor:
         return result
     if not isinstance(out, torch.Tensor):
         raise UnsupportedError("out must be a torch tensor for inputs on a device or in autograd")
-    return out.copy_(result)
+    with tensors.torch_errors(TargetError, "torch cannot write out"):
+        return out.copy_(result)
 
 
 ADAPTER = TorchAdapter()

@@ -34,6 +34,7 @@ def register_torch(
     numpy_dtypes: dict[Any, DType],
     forward_ad_globals: dict[str, Any],
     increment_version: Callable[[tuple[Any]], None],
+    recorders: tuple[Callable[[], object], ...],
     /,
 ) -> None: ...
 def common_tensor_view(tensor: object, /) -> Array | None:
@@ -82,8 +83,8 @@ def pad_batch(
     value: Array,
     cast: str,
     /,
-) -> bool:
-    """False, with `out` unspecified, if an element or a dtype needs the Python rule."""
+) -> list[int] | None:
+    """The items that need the Python rule, whose slots are unspecified. None for objects."""
 
 def fill_number(target: object, number: object, where: object, cast: object, /) -> bool:
     """`number` may also be a list of them along the last axis."""
@@ -125,12 +126,16 @@ class ItemTable:
         """The count, the rank (-1 if they differ, 0 if there are only empty lists), the smallest
         and largest sizes, the arrays' dtypes, and the dtype of the first number in a list."""
 
-    def shapes(self) -> list[Shape]:
+    def __len__(self) -> int: ...
+    def shape(self, index: int, /) -> Shape:
         """An empty list's is ()."""
 
     def first_tensor(self) -> Any: ...
     def item(self, index: int, /) -> Array | Sequence[Any]: ...
-    def list_dtypes(self) -> list[DType] | None: ...
+    def scan_lists(self) -> tuple[list[DType], int | None, list[int]]:
+        """The dtypes of listed numbers other than Python ints, the lowest of those ints, and the
+        lists that hold something else."""
+
     def lengths(
         self, rules: tuple[tuple[int, int, int, bool], ...], /
     ) -> np.ndarray[Any, np.dtype[np.int64]]: ...

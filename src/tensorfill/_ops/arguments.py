@@ -22,7 +22,7 @@ _MAX_NAME_LENGTH = 40
 
 @lru_cache(maxsize=128)
 def _named_number(value: Limit | str, dtype: DType, cast: Cast, name: str) -> bytes:
-    """LOWEST and "-inf" come back call after call, and the exact rule takes tens of microseconds."""
+    """LOWEST and "-inf" recur, and the exact rule takes tens of microseconds."""
     return values.encode(value, dtype, cast, read_tensor, name).tobytes()
 
 

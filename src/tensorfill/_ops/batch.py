@@ -160,6 +160,12 @@ class Batch:
         return f"<Batch of shape {self._layout.shape} and dtype {dtype}>"
 
 
+def index_mask(batch: Batch) -> Any:
+    """The int64 mask, which goes where the batch's lengths do."""
+    lengths, layout = batch._ragged_axes()
+    return _mask(lengths, layout, layout.shape, batch._destination.for_indices(), np.int64, 1, 0)
+
+
 def sequence_mask(
     lengths: Any,
     length: Any = None,

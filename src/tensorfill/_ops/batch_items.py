@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core import values
-from tensorfill._core.batch_layout import BatchLayout
 from tensorfill._core.errors import ShapeError, UnsupportedError, quote
-from tensorfill._core.inference import dtypes_of
 from tensorfill._core.nested import Elements, read_nested
 from tensorfill._core.regions import repeated
-from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._core.types import Array, DType
 from tensorfill._interop import adapter_for, find_adapter, interop_module, is_instance, read_tensor
 from tensorfill._interop.base import Adapter
 from tensorfill._native import ItemTable
 from tensorfill._ops.ragged import Ragged
+
+# The dtype of a placeholder for a list whose elements the native reader does not know.
+LOOSE = np.dtype([("loose", "u1")])
 
 
 def _placeholder(adapter: Adapter, tensor: Any) -> Array:
@@ -23,9 +23,9 @@ def _placeholder(adapter: Adapter, tensor: Any) -> Array:
     return repeated(np.empty((), adapter.dtype(tensor)), adapter.shape(tensor))
 
 
-def name_element(item: int, position: Iterable[int], quoted: str) -> str:
-    indices = [int(index) for index in position]
-    return f"item {item}, position {indices[0] if len(indices) == 1 else indices}: {quoted}"
+def shapes_of(table: ItemTable) -> Array:
+    """A row for each item. An empty list's is zeros."""
+    return table.lengths(tuple((axis, 2**62, 0, False) for axis in range(table.summary()[1])))
 
 
 class BatchItems:
@@ -33,8 +33,10 @@ class BatchItems:
 
     # The first tensor that is not a NumPy array; it decides the kind of the result.
     model: Any = None
-    # Flat storage, for the shape and dtype of an empty batch: the values and their ragged axis.
-    storage: tuple[Array, int] | None = None
+    # Flat storage, as ItemTable.from_runs takes it; or else the items, as they were at the start.
+    segments: Sequence[tuple[Array, Array, Array]] = ()
+    run_axis = 0
+    _items: Sequence[Any] = ()
     # Flat storage that only torch can read: the tensor, its ragged axis, and the items' starts.
     torch_runs: tuple[Any, int, Array] | None = None
 
@@ -56,6 +58,7 @@ class BatchItems:
             table = self._read_alike_tensors(items)
             if table is not None:
                 return table
+        self._items = items = tuple(items)
         if self._has_records:  # The native reader would take a record's tuple for an axis.
             items = [self._to_array(item, index) for index, item in enumerate(items)]
         return ItemTable.from_sequence(items, self._to_array)
@@ -69,7 +72,7 @@ class BatchItems:
             segments = interop_module("arrow").read_segments(items)
             if segments is None:
                 return self._read([()] * len(items))
-            self.storage = segments[0][0], 0
+            self.segments = segments
             return ItemTable.from_runs(segments, 0)
         if is_instance(items, "torch", "Tensor") and items.is_nested:
             runs = interop_module("torch").jagged_runs(items)
@@ -109,7 +112,7 @@ class BatchItems:
         if array is None:
             self.torch_runs = tensor, axis, starts
             array = _placeholder(adapter, tensor)
-        self.storage = array, axis
+        self.segments, self.run_axis = [(array, starts, stops)], axis
         if len(starts) and not (
             starts.min() >= 0 and stops.max() <= array.shape[axis] and (starts <= stops).all()
         ):
@@ -120,10 +123,10 @@ class BatchItems:
         adapter = find_adapter(item)
         array = None if adapter is None else self._host_array(adapter, item)
         if adapter is None:
-            found = self._read_list(item, index)
+            found = self.loose.get(index) or self._read_list(item, index)
             if isinstance(found, Elements):
                 self.loose[index] = found
-                found = repeated(np.empty((), object), found.shape)
+                found = repeated(np.zeros((), LOOSE), found.shape)
             array = found
         elif array is None:
             self.torch_items[index] = item
@@ -154,47 +157,24 @@ class BatchItems:
     def elements(self, index: int) -> Array | Elements:
         if index in self.loose:
             return self.loose[index]
-        if index in self.torch_items:
-            return adapter_for(self.torch_items[index]).to_host(self.torch_items[index])
-        item = self.table.item(index)
-        return item if isinstance(item, np.ndarray) else self._read_list(item, index)
+        # From the item itself: a tensor's memory may have moved since the table was made.
+        item = self.torch_items.get(index, self._items[index] if self._items else None)
+        if item is None:
+            item = self.table.item(index)
+        array = read_tensor(item)
+        return self._read_list(item, index) if array is None else array
 
-    def dtypes(self, count: int, array_dtypes: Sequence[DType]) -> list[DType]:
-        """Of every element, however it is held. Empty lists have none."""
-        list_dtypes = None if self.loose else self.table.list_dtypes()
-        if list_dtypes is not None:
-            return [*array_dtypes, *list_dtypes]
-        found: list[DType] = []
-        loose: list[Any] = []
-        for index in range(count):
-            each = self.table.item(index) if index in self.torch_items else self.elements(index)
-            if isinstance(each, Elements):
-                loose += each.flat
-            elif isinstance(each, np.ndarray):
-                found.append(each.dtype)
-        # Together, so that ints past int64 in one list and small ones in another give uint64.
-        return found + dtypes_of(Elements((len(loose),), loose))
-
-    def converted_item(
-        self, index: int, shape: Shape, layout: BatchLayout, dtype: DType, cast: Cast
-    ) -> Array:
-        """The kept part of an item, by the Python rule. `shape` is the table's."""
-        found = self.elements(index)
-        if found.shape != shape:
-            raise ShapeError(f"item {index} changed from {shape} to {found.shape} as it was read")
-        window = layout.kept_window(shape)
-        if isinstance(found, Elements):
-            found = np.fromiter(found.flat, object, len(found.flat)).reshape(shape)
-
-        def name(position: Shape, quoted: str) -> str:
-            pairs = zip(position, window, strict=False)
-            return name_element(index, (at + part.start for at, part in pairs), quoted)
-
-        return values.convert(found[window], dtype, cast, read_tensor, name)
-
-    def converted(self, layout: BatchLayout, dtype: DType, cast: Cast) -> ItemTable:
-        arrays: list[Any] = [
-            self.converted_item(index, shape, layout, dtype, cast) if shape else []
-            for index, shape in enumerate(self.table.shapes())
-        ]
-        return ItemTable.from_sequence(arrays, self._to_array)
+    def table_with(self, replacements: dict[int, Array]) -> ItemTable:
+        """A new table. An element's own code, such as __index__, may have changed any item."""
+        items = list(self._items or map(self.table.item, range(len(self.table))))
+        for index, array in replacements.items():
+            items[index] = array
+        if self._has_records:
+            items = [self._to_array(item, index) for index, item in enumerate(items)]
+        table = ItemTable.from_sequence(items, self._to_array)
+        same_rank = table.summary()[1] == self.table.summary()[1]
+        kept = np.ones(len(items), bool)
+        kept[list(replacements)] = False
+        if not (same_rank and np.array_equal(shapes_of(table)[kept], shapes_of(self.table)[kept])):
+            raise ShapeError("an item changed its shape while the batch was being read")
+        return table

@@ -1,10 +1,8 @@
 """A collate function that pads the fields of a list of samples."""
 
 import sys
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
-
-import numpy as np
 
 from tensorfill._backends.cpu.runtime import default_to_one_thread
 from tensorfill._core.batch_layout import read_options
@@ -12,10 +10,11 @@ from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError,
 from tensorfill._core.formats import format_of
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import MAX_RANK
-from tensorfill._interop import find_adapter, find_destination, interop_module
+from tensorfill._interop import find_destination, interop_module, is_instance
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import read_dtype
-from tensorfill._ops.batch import Batch
+from tensorfill._ops.batch import Batch, index_mask
+from tensorfill._ops.batch_elements import all_dtypes
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.pad_batch import pad_batch, pad_items
 
@@ -32,6 +31,8 @@ def _columns(samples: Any) -> dict[Any, Any]:
         if len(set(sizes.values())) > 1 or None in sizes.values():
             raise ShapeError(f"a mapping must hold columns of one length, not {sizes}")
         return dict(samples)
+    if not isinstance(samples, Iterable):
+        raise UnsupportedError(f"samples is a {type(samples).__name__}; give a list of dicts")
     samples = list(samples)
     for index, sample in enumerate(samples):
         if type(sample) is not dict and not isinstance(sample, Mapping):
@@ -44,22 +45,6 @@ def _columns(samples: Any) -> dict[Any, Any]:
             has, lacks = (index, 0) if field in sample else (0, index)
             raise ShapeError(f"sample {lacks} lacks the field {field!r}, which sample {has} has")
     return {name: [sample[name] for sample in samples] for name in (samples[0] if samples else ())}
-
-
-def _is_numeric(value: Any) -> bool | None:
-    """Judged by the first element. None for a list that has none."""
-    for _ in range(MAX_RANK):
-        if not isinstance(value, list | tuple):
-            break
-        if not value:
-            return None
-        value = value[0]
-    if type(value) in (int, float, bool, complex):
-        return True
-    adapter = None if isinstance(value, bytes | bytearray) else find_adapter(value)
-    if adapter is None or not hasattr(value, "dtype"):
-        return isinstance(value, int | float)
-    return format_of(adapter.dtype(value)) is not None
 
 
 def _in_data_loader_worker() -> bool:
@@ -89,6 +74,8 @@ class Collator:
         masks: Mapping[Any, Any] | None = None,
         **pad_batch_options: Any,
     ) -> None:
+        if not isinstance(masks, Mapping | None):
+            raise UnsupportedError("masks maps each mask to its field: {'attention_mask': 'ids'}")
         if not isinstance(fill_values, Mapping):
             raise UnsupportedError("fill_values maps each field to its pad value: {'input_ids': 0}")
         self._fill_values, self._masks = dict(fill_values), dict(masks or {})
@@ -126,30 +113,34 @@ class Collator:
             raise ShapeError(
                 f"the samples lack the field {missing[0]!r}; they have {list(columns)}"
             )
-        destination = self._destination(columns)
+        fields: dict[Any, BatchItems | None] = {}
         batches: dict[Any, Batch] = {}
-        result = {}
-        for name, column in columns.items():
-            try:
+        result: dict[Any, Any] = dict.fromkeys(columns)
+        name = None
+        try:
+            for name, column in columns.items():
                 if name in self._fill_values:
-                    batches[name] = self._pad(name, column, destination)
+                    fields[name] = BatchItems(column, self._dtype)
+                elif name not in self._masks:
+                    fields[name] = _read_numeric(column)
+            destination = self._destination([items.model for items in fields.values() if items])
+            for name, items in fields.items():
+                if items is None:
+                    result[name] = _as_list(columns[name])
+                elif name in self._fill_values:
+                    batches[name] = self._pad(name, items, destination)
                     result[name] = batches[name].values
                 else:
-                    result[name] = None if name in self._masks else _stack(column, destination)
-            except TensorfillError as error:
-                raise type(error)(f"field {name!r}: {error}") from None
+                    result[name] = _stack(items, destination)
+        except TensorfillError as error:
+            raise type(error)(f"field {name!r}: {error}") from None
         for name, field in self._masks.items():
-            result[name] = batches[field].mask(np.int64)
+            result[name] = index_mask(batches[field])
         return result
 
-    def _destination(self, columns: dict[Any, Any]) -> Destination:
+    def _destination(self, models: list[Any]) -> Destination:
         """One for all fields, so that a label beside a torch tensor becomes one too."""
-        model = None
-        for column in columns.values():
-            first = next(iter(column), None) if isinstance(column, list | tuple) else column
-            if (adapter := find_adapter(first)) is not None and adapter.name != "numpy":
-                model = first
-                break
+        model = next((model for model in models if model is not None), None)
         options = self._options
         destination = find_destination(options["like"], options["device"], options["dtype"], model)
         if _in_data_loader_worker():
@@ -157,30 +148,48 @@ class Collator:
             destination = interop_module("torch").for_data_loader(destination)
         return destination
 
-    def _pad(self, name: Any, column: Any, destination: Destination) -> Batch:
-        items, cast = BatchItems(column, self._dtype), self._options["cast"]
-        return pad_items(
-            items, self._fill_values[name], self._dtype, self._layout, destination, cast
-        )
+    def _pad(self, name: Any, items: BatchItems, destination: Destination) -> Batch:
+        value, cast = self._fill_values[name], self._options["cast"]
+        return pad_items(items, value, self._dtype, self._layout, destination, cast)
 
 
-def _stack(column: Any, destination: Destination) -> Any:
-    column = list(column)
-    verdicts = set(map(_is_numeric, column))
-    if False in verdicts or True not in verdicts:
-        return column
-    # With a leading axis of one, scalars and tensors stack alike.
-    items = BatchItems([_with_axis(value) for value in column], None)
-    shapes = [shape[1:] for shape in items.table.shapes()]
+def _as_list(column: Any) -> list[Any]:
+    """Arrow's elements would be its own scalars."""
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+
+
+def _with_axis(value: Any) -> Any:
+    """With a leading axis of one, numbers and tensors stack alike."""
+    return value[None] if is_instance(value, "torch", "Tensor") else [value]
+
+
+def _starts_with_text(value: Any) -> bool:
+    for _ in range(MAX_RANK):
+        if not (isinstance(value, list | tuple) and value):
+            break
+        value = value[0]
+    return isinstance(value, str | bytes | bytearray | Mapping)
+
+
+def _read_numeric(column: Any) -> BatchItems | None:
+    """None unless the column holds numbers and nothing else."""
+    column = _as_list(column)
+    if any(map(_starts_with_text, column)):  # Such lists need not be rectangular.
+        return None
+    items = BatchItems(list(map(_with_axis, column)), None)
+    dtypes = all_dtypes(items, items.table.summary()[4])
+    return items if dtypes and all(map(format_of, dtypes)) else None
+
+
+def _stack(items: BatchItems, destination: Destination) -> Any:
+    shapes = [items.table.shape(index)[1:] for index in range(len(items.table))]
     for index, shape in enumerate(shapes):
         if shape != shapes[0]:
             raise ShapeError(
                 f"sample {index} has shape {shape} and sample 0 has {shapes[0]}, and there is no "
                 "pad value for it; add one to fill_values, or name it in masks"
             )
+    if items.model is None:  # Python's numbers are 64 bits wide, which JAX may not take.
+        destination = destination.for_indices()
     batch = pad_items(items, 1, None, _STACKING, destination, "checked")
-    return batch.values.reshape((len(column), *shapes[0]))
-
-
-def _with_axis(value: Any) -> Any:
-    return [value] if isinstance(value, np.generic) or find_adapter(value) is None else value[None]
+    return batch.values.reshape((len(shapes), *shapes[0]))

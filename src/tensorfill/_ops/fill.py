@@ -7,8 +7,9 @@ import numpy as np
 from tensorfill._core.errors import TargetError, UnsupportedError
 from tensorfill._core.inference import is_open
 from tensorfill._core.regions import Region, check_overlap
+from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import check_broadcast
-from tensorfill._core.types import Array, Cast
+from tensorfill._core.types import Array, Cast, DType
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import Adapter, Launcher
@@ -38,18 +39,23 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
         return x
     adapter = adapter_for(x)
     region = adapter.writable(x)
-    mask = None if where is None else _mask_for(adapter, region, where)
     if adapter is MASKED and fill_value is np.ma.masked:
-        region.memory[... if mask is None else np.broadcast_to(mask, region.shape)] = fill_value
-    else:
-        write(adapter, x, region, _value_for(region, fill_value, cast), mask)
+        check_cast(cast)
+        mask = _mask_for(adapter, region, True if where is None else where)
+        region.memory[np.broadcast_to(mask, region.shape)] = fill_value
+        return x
+    value = value_for(region.dtype, fill_value, cast)
+    if region.backend == "cpu" and region.memory is not x:
+        region = adapter.writable(x)  # The value's own code, such as __index__, may have moved it.
+    write(adapter, x, region, value, None if where is None else _mask_for(adapter, region, where))
     return x
 
 
-def _value_for(region: Region, fill_value: Any, cast: Cast) -> Array:
-    value = read_value(fill_value, region.dtype, cast)
-    if value.dtype != region.dtype and is_open(region.dtype):
-        raise TargetError(f"the target's {region.dtype} has no size or unit to hold the value")
+def value_for(dtype: DType, fill_value: Any, cast: Cast) -> Array:
+    """The value for a tensor that exists, whose dtype cannot adapt to it."""
+    value = read_value(fill_value, dtype, cast)
+    if value.dtype != dtype and is_open(dtype):
+        raise TargetError(f"the tensor's {dtype} has no size or unit to hold the value")
     return value
 
 
@@ -126,7 +132,7 @@ def prepare_fill(
     """
     adapter = adapter_for(x)
     region = adapter.writable(x)
-    value = fit_value(_value_for(region, fill_value, cast), region.shape).copy()
+    value = fit_value(value_for(region.dtype, fill_value, cast), region.shape).copy()
     check_overlap(region, value.shape, masked=False)
     kernel = find_kernel("fill", region.backend, region.dtype, region.layout)
     if (launch := adapter.prepare(x, value, compile_context)) is not None:

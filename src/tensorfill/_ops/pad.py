@@ -12,8 +12,8 @@ from tensorfill._core.types import Array, Cast, DType, Shape, Widths
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import HOST, Adapter
-from tensorfill._ops.arguments import as_tensor, read_integers, read_shape, read_value
-from tensorfill._ops.fill import write
+from tensorfill._ops.arguments import as_tensor, read_integers, read_shape
+from tensorfill._ops.fill import value_for, write
 from tensorfill._registry import KERNELS, find_kernel
 
 _pad_number = KERNELS["pad_number", "cpu"]
@@ -39,7 +39,7 @@ def pad(
         shape, dtype = source.shape, source.dtype
     widths = _read_widths(pad_width, shape)
     result_shape = read_shape(padded_shape(shape, widths), dtype.itemsize)
-    value = read_value(fill_value, dtype, cast)
+    value = value_for(dtype, fill_value, cast)
     if value.ndim:
         value = fit_value(value, result_shape)
     region = None if out is None else check_out(out, result_shape, dtype)

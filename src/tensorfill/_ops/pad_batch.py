@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorfill._core.batch_layout import BatchLayout, PadOptions, plan_layout, read_options
 from tensorfill._core.dtypes import has_holes
-from tensorfill._core.errors import FillValueError, UnsupportedError
+from tensorfill._core.errors import FillValueError, ShapeError, UnsupportedError
 from tensorfill._core.inference import close_dtype, common_dtype, is_open
 from tensorfill._core.regions import Region
 from tensorfill._core.rounding import check_cast
@@ -16,6 +16,7 @@ from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import HOST, Destination
 from tensorfill._ops.arguments import read_dtype, read_shape, read_value
 from tensorfill._ops.batch import Batch
+from tensorfill._ops.batch_elements import all_dtypes, converted_table
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.fill import write
 from tensorfill._ops.pad import check_out
@@ -83,7 +84,7 @@ def pad_items(
     destination.check_takes_batches()
     table = source.table
     needs_torch = bool(source.torch_items or source.torch_runs)
-    if out is None and not (needs_torch or source.loose):
+    if out is None and not needs_torch:
         stage = None if destination is HOST else destination.stage
         if done := _pad_batch_number(table, options, fill_value, dtype, cast, stage):
             staged, lengths, plan = done
@@ -93,16 +94,20 @@ def pad_items(
 
     check_cast(cast)
     count, rank, smallest, largest, dtypes, first_number = table.summary()
-    if count == 0 and source.storage is not None:
-        flat, flat_axis = source.storage
+    if count == 0 and source.segments:
+        flat, flat_axis = source.segments[0][0], source.run_axis
         smallest = largest = (*flat.shape[:flat_axis], 0, *flat.shape[flat_axis + 1 :])
         rank, dtypes = flat.ndim, (flat.dtype,)
-    layout = plan_layout(count, rank, smallest, largest, options, table.shapes)
-    if dtype is None and (found := source.dtypes(count, dtypes)):
+    layout = plan_layout(
+        count, rank, smallest, largest, options, lambda: list(map(table.shape, range(count)))
+    )
+    if dtype is None and (found := all_dtypes(source, dtypes)):
         dtype = common_dtype(found)
     elif dtype is not None and is_open(dtype) and count:
         dtype = close_dtype(dtype, map(source.elements, range(count)))
     value = _pad_value(fill_value, dtype, cast, layout)
+    if source.model is not None and not (needs_torch or source.segments):
+        source.table = source.table_with({})
     region = None if out is None else check_out(out, layout.shape, value.dtype)
 
     if needs_torch:
@@ -113,7 +118,7 @@ def pad_items(
         result = destination.publish(_assemble(source, layout, value, cast, destination))
     else:
         is_copy = first_number is None and all(each == value.dtype for each in dtypes)
-        _assemble_into(out, region, source, layout, value, cast, is_copy and not source.loose)
+        _assemble_into(out, region, source, layout, value, cast, is_copy)
         result = out
     plan = layout.shape, tuple(map(tuple, layout.rules))
     return Batch(result, table.lengths(layout.rules), plan, options.has_columns, destination)
@@ -135,8 +140,10 @@ def _assemble(
 ) -> Array:
     kernel = find_kernel("pad_batch", "cpu", value.dtype)
     staged = destination.stage(layout.shape, value.dtype)
-    if source.loose or not kernel(staged, source.table, layout, value, cast):
-        kernel(staged, source.converted(layout, value.dtype, cast), layout, value)
+    if declined := kernel(staged, source.table, layout, value, cast):
+        table = converted_table(source, declined, layout, value.dtype, cast)
+        if declined := kernel(staged, table, layout, value, cast):
+            raise ShapeError(f"item {declined[0]} changed while the batch was being read")
     return staged
 
 
@@ -161,4 +168,5 @@ def _assemble_into(
         kernel(np.asarray(memory), source.table, layout, value.copy())
         adapter.written(out, region)
     else:
-        write(adapter, out, region, _assemble(source, layout, value, cast, HOST))
+        assembled = _assemble(source, layout, value, cast, HOST)
+        write(adapter, out, check_out(out, layout.shape, value.dtype), assembled)

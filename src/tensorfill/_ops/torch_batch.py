@@ -12,7 +12,8 @@ from tensorfill._core.types import Array, Cast, Shape
 from tensorfill._interop import read_tensor
 from tensorfill._interop.base import Destination
 from tensorfill._interop.torch import TorchDestination, deliver
-from tensorfill._ops.batch_items import BatchItems, name_element
+from tensorfill._ops.batch_elements import converted_item, name_element
+from tensorfill._ops.batch_items import BatchItems, shapes_of
 from tensorfill._registry import find_kernel
 
 
@@ -27,12 +28,12 @@ def _join(
     devices = dict.fromkeys(item.device for item in source.torch_items.values())
     device = next((each for each in devices if each.type != "cpu"), next(iter(devices)))
     by_dtype: dict[Any, dict[int, Any]] = {}
-    for index, shape in enumerate(source.table.shapes()):
-        if not shape:
+    for index in range(len(shapes)):
+        if not source.table.shape(index):
             continue
         item = source.torch_items.get(index)
         if item is None:
-            item = tensors.from_host(source.converted_item(index, shape, layout, value.dtype, cast))
+            item = tensors.from_host(converted_item(source, index, layout, value.dtype, cast))
             shapes[index] = item.shape
         moved = item if item.device == device else item.to(device)
         by_dtype.setdefault(item.dtype, {})[index] = moved
@@ -51,8 +52,9 @@ def pad_with_torch(
     out: Any,
 ) -> Any:
     kernel = find_kernel("pad_batch", "torch", value.dtype)
-    every_axis = tuple((axis, 2**62, 0, False) for axis in range(len(layout.shape) - 1))
-    shapes = source.table.lengths(every_axis)
+    shapes = (
+        shapes_of(source.table) if len(source.table) else np.zeros((0, len(layout.shape) - 1), int)
+    )
 
     def convert(batch: Array, shifts: Array) -> Array:
         def name(position: Shape, quoted: str) -> str:

@@ -34,7 +34,8 @@ def _pad_in_one_pass(source: Array, widths: Widths, value: Array, out: Array) ->
 def pad(source: Array, widths: Widths, value: Array, out: Array | None = None) -> Array:
     if out is None:
         shape = padded_shape(source.shape, widths)
-        out = _native.empty(shape[::-1] if source.flags.fnc else shape, source.dtype)
+        allocate = np.zeros if has_holes(source.dtype) else _native.empty  # Gaps are not written.
+        out = allocate(shape[::-1] if source.flags.fnc else shape, source.dtype)
         if source.flags.fnc:  # np.pad keeps Fortran order too.
             _native.transpose_in_place(out, tuple(reversed(range(out.ndim))))
     if _pad_in_one_pass(source, widths, value, out):
@@ -52,18 +53,19 @@ def pad_batch(
     layout: BatchLayout,
     value: Array,
     cast: Cast = "exact",
-) -> bool:
-    """`out` is in C order. False, with `out` unspecified, if the items must be converted first;
-    arrays of out's dtype are never declined."""
+) -> list[int]:
+    """`out` is in C order. Returns the items that must be converted first, and leaves their slots
+    unspecified. Arrays of out's dtype are never among them."""
     if value.ndim and not out.dtype.hasobject:
         value = np.ascontiguousarray(_as_period(value, out.shape))
-    if _native.pad_batch(out, table, layout.rules, value, cast):
-        return True
-    *_, dtypes, first_number = table.summary()
-    if first_number is not None or any(dtype != out.dtype for dtype in dtypes):
-        return False
+    declined = _native.pad_batch(out, table, layout.rules, value, cast)
+    if declined is not None:
+        return declined
+    declined = []
     fill(out, value)
     for index, window in enumerate(layout.windows(table.lengths(layout.rules))):
-        if isinstance(item := table.item(index), np.ndarray):
+        if isinstance(item := table.item(index), np.ndarray) and item.dtype == out.dtype:
             fill(out[window], item[layout.kept_window(item.shape)])
-    return True
+        elif table.shape(index):
+            declined.append(index)
+    return declined

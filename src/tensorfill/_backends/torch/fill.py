@@ -1,6 +1,8 @@
 """Fills through torch's operations, with a value that is already exact."""
 
-from tensorfill._backends.torch.tensors import Tensor, as_integers, from_host
+import numpy as np
+
+from tensorfill._backends.torch.tensors import Tensor, as_integers, from_host, torch_errors
 from tensorfill._core.errors import TargetError
 from tensorfill._core.types import Array
 
@@ -14,16 +16,19 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
         for axis, stride in enumerate(target.stride()):
             if stride == 0 and target.shape[axis] > 1:
                 target = target.narrow(axis, 0, 1)
-    try:
-        if value.ndim == 0:
-            number = from_host(value).item() if integers is None else int(value)
+    if value.ndim and target.is_cpu:
+        value = value.copy()  # It may lie in the target, which torch cannot tell from NumPy's view.
+    with torch_errors(TargetError, "torch cannot write this tensor"):
+        if value.ndim == 0 and (integers is not None or target.is_nested or _survives(value)):
+            number = value.item() if integers is None else int(value)
             target.fill_(number) if mask is None else target.masked_fill_(mask, number)
         elif mask is None:
             target.copy_(from_host(value).to(target.device))
         else:
             selected = mask.expand(target.shape)
             target[selected] = from_host(value).to(target.device).expand(target.shape)[selected]
-    except RuntimeError as error:
-        if "out of memory" in str(error):
-            raise MemoryError(str(error)) from error
-        raise TargetError(f"torch cannot write this tensor: {error}") from error
+
+
+def _survives(value: Array) -> bool:
+    """As a Python number, which a flush-to-zero mode could take a subnormal's bits from."""
+    return np.array(value.item(), value.dtype).tobytes() == value.tobytes()

@@ -13,8 +13,10 @@ from tensorfill._backends.torch.tensors import (
     as_integers,
     from_host,
     numpy_dtype,
+    shape_of,
     to_host,
     torch_dtype,
+    torch_errors,
 )
 from tensorfill._core.batch_layout import BatchLayout
 from tensorfill._core.regions import borders, interior, padded_shape
@@ -27,15 +29,16 @@ _MIN_BYTES_FOR_BORDERS = 32 << 20
 BatchConverter = Callable[[Array, Array], Array]
 
 
+@torch_errors()
 def pad(source: Tensor, widths: Widths, value: Array) -> Tensor:
-    shape = padded_shape(tuple(source.shape), widths)
+    shape = padded_shape(shape_of(source), widths)
     result = source.new_empty(shape)
     if value.ndim or math.prod(shape) * value.itemsize < _MIN_BYTES_FOR_BORDERS:
         fill(result, value)
     else:
-        for window in borders(tuple(source.shape), widths):
+        for window in borders(shape_of(source), widths):
             fill(result[window], value)
-    result[interior(tuple(source.shape), widths)] = source
+    result[interior(shape_of(source), widths)] = source
     return result
 
 
@@ -46,6 +49,7 @@ class Joined(NamedTuple):
     members: Array  # Their indices in the batch.
     offsets: Array
     strides: Array  # A row for each member, or one for all.
+    axis: int = 0  # The one that they are joined along.
 
 
 def _dense_strides(shapes: Array) -> Array:
@@ -55,8 +59,8 @@ def _dense_strides(shapes: Array) -> Array:
 
 
 def join_runs(values: Tensor, axis: int, starts: Array, members: Array) -> Joined:
-    strides = _dense_strides(np.array([values.shape], np.int64))
-    return Joined(values, members, starts * strides[0, axis], strides)
+    strides = _dense_strides(np.array([shape_of(values)], np.int64))
+    return Joined(values, members, starts * strides[0, axis], strides, axis)
 
 
 def join_items(tensors: list[Tensor], members: Array, shapes: Array) -> Joined:
@@ -114,6 +118,7 @@ def _convert(
     return converted
 
 
+@torch_errors()
 def pad_batch(
     groups: list[Joined], shapes: Array, layout: BatchLayout, value: Array, convert: BatchConverter
 ) -> Tensor:
@@ -123,7 +128,7 @@ def pad_batch(
         counts[:, rule.axis] = np.minimum(shapes[:, rule.axis], rule.limit)
         skips[:, rule.axis] = (shapes - counts)[:, rule.axis] * rule.keeps_end
         befores[:, rule.axis] = layout.padding_before(rule, counts[:, rule.axis])
-    rank = max(layout.rules).axis + 1
+    rank = 1 + max(max(layout.rules).axis, *(joined.axis for joined in groups))
     row = math.prod(layout.shape[1 + rank :])
 
     result = from_host(value).to(groups[0].tensor.device).expand(layout.shape)

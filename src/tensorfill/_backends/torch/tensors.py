@@ -1,5 +1,8 @@
 """Moving bits between torch and NumPy, which know different dtypes."""
 
+import contextlib
+import re
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +13,7 @@ from tensorfill import _native
 from tensorfill._backends.torch import DTYPE_NAMES
 from tensorfill._core.dtypes import NUMERIC_FAMILIES
 from tensorfill._core.errors import UnsupportedError
-from tensorfill._core.types import Array, DType
+from tensorfill._core.types import Array, DType, Shape
 
 Tensor: TypeAlias = Any
 
@@ -23,9 +26,12 @@ _TORCH_DTYPES = {dtype: torch_dtype for torch_dtype, dtype in _NUMPY_DTYPES.item
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
+# Each is true while something must see every operation: jit.trace, make_fx or a dispatch mode.
+_RECORDERS = (torch._C._is_tracing, torch._C._len_torch_dispatch_stack)
+
 if hasattr(torch._C, "_increment_version"):
     _native.register_torch(
-        torch.Tensor, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version
+        torch.Tensor, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version, _RECORDERS
     )
 
 
@@ -48,12 +54,25 @@ def torch_dtype(dtype: DType) -> Any:
         ) from None
 
 
+def is_recording() -> bool:
+    return bool(_RECORDERS[0]() or _RECORDERS[1]())
+
+
 def is_tracked(tensor: Tensor) -> bool:
-    """Whether autograd follows the tensor, backward or forward."""
-    return bool(tensor.requires_grad) or (
-        getattr(forward_ad, "_current_level", 0) >= 0
-        and forward_ad.unpack_dual(tensor).tangent is not None
+    """Whether autograd, backward or forward, or a tracer follows the tensor."""
+    return (
+        bool(tensor.requires_grad)
+        or is_recording()
+        or (
+            getattr(forward_ad, "_current_level", 0) >= 0
+            and forward_ad.unpack_dual(tensor).tangent is not None
+        )
     )
+
+
+def shape_of(tensor: Tensor) -> Shape:
+    # Under jit.trace each size is a tensor.
+    return tuple(map(int, tensor.shape)) if torch._C._is_tracing() else tuple(tensor.shape)
 
 
 def is_dense(tensor: Tensor) -> bool:
@@ -83,7 +102,7 @@ def host_view(tensor: Tensor) -> Array | None:
         address,
         storage.nbytes(),
         tensor.storage_offset(),
-        tensor.shape,
+        shape_of(tensor),
         tensor.stride(),
         numpy_dtype(tensor),
         tensor,
@@ -120,3 +139,16 @@ def as_integers(tensor: Tensor) -> Tensor | None:
     if integers is None or not is_dense(tensor) or is_tracked(tensor):
         return None
     return tensor.view(integers)
+
+
+@contextlib.contextmanager
+def torch_errors(other: type[Exception] | None = None, prefix: str = "") -> Iterator[None]:
+    """torch raises RuntimeError for everything. Tell a lack of memory from `other` failures."""
+    try:
+        yield
+    except RuntimeError as error:
+        if re.search("allocate|out of memory|size calculation overflowed", str(error)):
+            raise MemoryError(str(error)) from error
+        if other is None:
+            raise
+        raise other(f"{prefix}: {error}") from error
