@@ -132,17 +132,19 @@ function timeDraw(method, work) {
   return seconds[0];
 }
 
-// Both encoders read the same values from a texture of the same size.
+// Each encoder reads the same values from a texture of the same size, which it has just staged.
 function encoderContest({ values, shape, pass }) {
   const floats = floatsFrom(values);
   const staged = new Float32Array(4 * pass.size[0] * pass.size[1]);
   staged.set(floats);
-  const source = makeTexture(pass.size, staged);
+  const source = makeTexture(pass.size);
   const target = makeTexture(pass.size);
   let theirs, written;
   return {
     ours() {
       written = target;
+      gl.bindTexture(gl.TEXTURE_2D, source);
+      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, ...pass.size, gl.RGBA, gl.FLOAT, staged);
       return timeDraw("drawArrays", () => runPass(pass, source, target));
     },
     theirs() {
