@@ -10,7 +10,7 @@ array([[   1,    2,    3],
 import importlib as _importlib
 import typing as _typing
 
-from tensorfill import opencl, paddle
+from tensorfill import paddle
 from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
 from tensorfill._core.errors import (
     DeviceError,
@@ -68,11 +68,11 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from tensorfill import gl, texture
+    from tensorfill import gl, opencl, texture
 else:
 
     def __getattr__(name):
         # These load on first use, so that they cost other users no import time.
-        if name in ("gl", "texture"):
+        if name in ("gl", "opencl", "texture"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,8 +4,8 @@ A declaration names its code as "module:function", so listing kernels imports no
 docs/architecture.md gives each primitive's signature.
 """
 
+import importlib
 from collections.abc import Callable
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from tensorfill._core.dtypes import family_of
@@ -30,9 +30,14 @@ _declared: dict[tuple[str, str], tuple[Kernel, str]] = {}
 _device_listers: list[str] = []
 
 
+def _resolve(name: str) -> Any:
+    module, _, function = name.partition(":")
+    return getattr(importlib.import_module(module), function)
+
+
 class _LoadedKernels(dict[tuple[str, str], Callable[..., Any]]):
     def __missing__(self, key: tuple[str, str]) -> Callable[..., Any]:
-        function: Callable[..., Any] = resolve_name(_declaration(*key)[1])
+        function: Callable[..., Any] = _resolve(_declaration(*key)[1])
         self[key] = function
         return function
 
@@ -99,4 +104,4 @@ def devices() -> list[Device]:
     >>> tensorfill.devices()[0].name
     'cpu'
     """
-    return [device for lister in _device_listers for device in resolve_name(lister)()]
+    return [device for lister in _device_listers for device in _resolve(lister)()]

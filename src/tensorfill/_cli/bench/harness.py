@@ -112,6 +112,7 @@ def _sample(contest: Contest, contender: Contender, calls: int) -> float:
 def _calls_for(contest: Contest, contender: Contender) -> int:
     """Warms the contender up, and finds how many calls make a sample."""
     calls = 1
+    _sample(contest, contender, calls)  # A first call may compile, or fault pages in.
     while (seconds := _sample(contest, contender, calls)) * calls < _SAMPLE_SECONDS / 4:
         if contest.before_each or contest.reported_seconds:
             return 1
