@@ -145,8 +145,17 @@ nb::object full(nb::handle sizes, const Value& value) {
 }
 
 nb::object full_number(nb::handle sizes, nb::handle number, nb::handle dtype, nb::handle cast) {
-  const CommonValue value(number, dtype, cast);
-  return value ? full(sizes, value) : nb::none();
+  PyArray_Descr* of_torch = torch::numpy_dtype(dtype);
+  const auto value =
+      of_torch ? CommonValue(number, of_torch, cast) : CommonValue(number, dtype, cast);
+  if (!value) return nb::none();
+  if (!of_torch) return full(sizes, value);
+  Shape shape;
+  if (!read_shape(sizes, PyDataType_ELSIZE(of_torch), shape)) return nb::none();
+  const torch::NewTensor result(shape, dtype);
+  if (result.memory.is_none()) return nb::none();
+  write(as_array(result.memory), value);
+  return result.tensor;
 }
 
 nb::tuple simplify_walk(nb::list axes) {

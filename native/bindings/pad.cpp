@@ -1,7 +1,6 @@
 // Padding one array.
 #include <algorithm>
 
-#include "../allocator.h"
 #include "arrays.h"
 #include "canvas.h"
 #include "torch.h"
@@ -79,14 +78,13 @@ nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, n
   SingleArray item;
   if (!value || PyArray_ISFORTRAN(array) || !item.read(array, widths)) return nb::none();
   const Shape& shape = item.padded;
-  // The torch adapter chooses the memory for a large tensor.
-  if (!is_array && shape.count() * PyArray_ITEMSIZE(array) >= allocator::kLargeBytes) {
-    return nb::none();
+  if (is_array) {
+    const nb::object result = new_array(value.dtype, shape.rank, shape.sizes);
+    return write(item, result, value.as_array()) ? result : nb::none();
   }
-  const nb::object result = is_array ? new_array(value.dtype, shape.rank, shape.sizes)
-                                     : torch::new_empty(source, as_tuple(shape.sizes, shape.rank));
-  const nb::object written = is_array ? result : torch::view(result);
-  return !written.is_none() && write(item, written, value.as_array()) ? result : nb::none();
+  const torch::NewTensor result(shape, source.attr("dtype"));
+  const bool is_written = !result.memory.is_none() && write(item, result.memory, value.as_array());
+  return is_written ? result.tensor : nb::none();
 }
 
 }  // namespace

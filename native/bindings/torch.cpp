@@ -1,5 +1,6 @@
 #include "torch.h"
 
+#include "../allocator.h"
 #include "dlpack.h"
 
 namespace tensorfill {
@@ -11,11 +12,12 @@ struct {
   PyObject* tensor_type = nullptr;
   const dlpack::ExchangeApi* exchange;
   PyObject *numpy_dtypes, *forward_ad_globals, *increment_version, *recorders;
+  PyObject *dtype_type, *empty, *empty_keywords, *cpu;
 } known;
 
 struct {
-  PyObject *current_level, *dtype, *is_conj, *is_inference, *is_neg, *nbytes, *new_empty,
-      *requires_grad, *storage_offset, *untyped_storage;
+  PyObject *current_level, *dtype, *is_conj, *is_inference, *is_neg, *nbytes, *requires_grad,
+      *storage_offset, *untyped_storage;
 } names;
 
 // These give an invalid object on failure, and leave the error set.
@@ -80,8 +82,9 @@ nb::object try_view(nb::handle object) {
   return dlpack::view(tensor, as_dtype(dtype), object);
 }
 
-void register_torch(nb::handle tensor_type, nb::dict numpy_dtypes, nb::dict forward_ad_globals,
+void register_torch(nb::handle torch, nb::dict numpy_dtypes, nb::dict forward_ad_globals,
                     nb::callable increment_version, nb::tuple recorders) {
+  nb::object tensor_type = torch.attr("Tensor");
   const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return;
   const auto* exchange = static_cast<const dlpack::ExchangeApi*>(
@@ -90,12 +93,20 @@ void register_torch(nb::handle tensor_type, nb::dict numpy_dtypes, nb::dict forw
   const auto name = [](const char* text) {
     return checked(PyUnicode_InternFromString(text)).release().ptr();
   };
-  names = {name("_current_level"), name("dtype"),          name("is_conj"),   name("is_inference"),
-           name("is_neg"),         name("nbytes"),         name("new_empty"), name("requires_grad"),
-           name("storage_offset"), name("untyped_storage")};
-  known = {tensor_type.inc_ref().ptr(),       exchange,
-           numpy_dtypes.release().ptr(),      forward_ad_globals.release().ptr(),
-           increment_version.release().ptr(), recorders.release().ptr()};
+  names = {name("_current_level"), name("dtype"),          name("is_conj"),
+           name("is_inference"),   name("is_neg"),         name("nbytes"),
+           name("requires_grad"),  name("storage_offset"), name("untyped_storage")};
+  const auto keep = [](nb::object object) { return object.release().ptr(); };
+  known = {keep(tensor_type),
+           exchange,
+           keep(numpy_dtypes),
+           keep(forward_ad_globals),
+           keep(increment_version),
+           keep(recorders),
+           keep(torch.attr("dtype")),
+           keep(torch.attr("empty")),
+           keep(nb::make_tuple(nb::handle(names.dtype), nb::handle(name("device")))),
+           keep(torch.attr("device")("cpu"))};
 }
 
 }  // namespace
@@ -119,15 +130,31 @@ void mark_written(nb::handle tensor) {
   checked(PyObject_CallOneArg(known.increment_version, nb::make_tuple(tensor).ptr()));
 }
 
-nb::object new_empty(nb::handle tensor, nb::handle shape) {
-  return checked(PyObject_CallMethodOneArg(tensor.ptr(), names.new_empty, shape.ptr()));
+PyArray_Descr* numpy_dtype(nb::handle dtype) {
+  if (!known.tensor_type || dtype.type().ptr() != known.dtype_type) return nullptr;
+  return reinterpret_cast<PyArray_Descr*>(PyDict_GetItem(known.numpy_dtypes, dtype.ptr()));
+}
+
+NewTensor::NewTensor(const Shape& shape, nb::handle torch_dtype) {
+  const size_t bytes = shape.count() * PyDataType_ELSIZE(numpy_dtype(torch_dtype));
+  if (bytes >= allocator::kLargeBytes || is_recording()) return;
+  const nb::object sizes = as_tuple(shape.sizes, shape.rank);
+  PyObject* arguments[] = {sizes.ptr(), torch_dtype.ptr(), known.cpu};
+  tensor = checked(PyObject_Vectorcall(known.empty, arguments, 1, known.empty_keywords));
+  // Nothing that view() asks about can be true of a new tensor of the exact type.
+  dlpack::Tensor described;
+  if (tensor.type().ptr() != known.tensor_type) return;
+  if (known.exchange->describe(tensor.ptr(), &described) == 0) {
+    memory = dlpack::view(described, numpy_dtype(torch_dtype), tensor);
+  }
+  PyErr_Clear();  // Inside a function transform it is a wrapper, which has no storage.
 }
 
 }  // namespace torch
 
 void bind_torch(nb::module_& module) {
   module.def("register_torch", &torch::register_torch);
-  module.def("common_tensor_view", &torch::view);
+  module.def("common_tensor_view", &torch::view, kAny);
 }
 
 }  // namespace tensorfill

@@ -2,7 +2,7 @@
 // host_view in _backends/torch/tensors.py; this takes its common case and declines the rest.
 #pragma once
 
-#include "python.h"
+#include "arrays.h"
 
 namespace tensorfill::torch {
 
@@ -13,7 +13,16 @@ nb::object view(nb::handle object);
 // For a tensor that view() took.
 bool is_inference(nb::handle tensor);
 void mark_written(nb::handle tensor);
-nb::object new_empty(nb::handle tensor, nb::handle shape);
+
+// The NumPy dtype of a torch dtype; null for anything else.
+PyArray_Descr* numpy_dtype(nb::handle dtype);
+
+// An uninitialised CPU tensor and its memory. That is None for a large one, whose memory the
+// Python adapter chooses, and wherever view() would decline.
+struct NewTensor {
+  NewTensor(const Shape& shape, nb::handle torch_dtype);
+  nb::object tensor, memory = nb::none();
+};
 
 }  // namespace tensorfill::torch
 

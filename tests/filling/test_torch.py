@@ -205,6 +205,13 @@ def test_tracers_see_every_write(capture):
 
 def test_inside_a_function_transform():
     assert torch.func.grad(lambda x: (x * full_like(x, 3)).sum())(torch.ones(1)).item() == 3
+    for transform in (torch.func.grad, torch.func.functionalize, torch.vmap):
+        assert transform(lambda x: (x * full(1, 3, x.dtype)).sum())(torch.ones(1)).item() == 3
+
+
+def test_a_new_tensor_is_on_the_cpu_whatever_the_default_device():
+    with torch.device("meta"):
+        assert full(2, 1, torch.int8).tolist() == [1, 1]
 
 
 def test_a_subnormal_reaches_a_tracked_tensor_under_flush_to_zero():

@@ -30,7 +30,7 @@ def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
 
 def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
 def register_torch(
-    tensor_type: type,
+    torch: object,
     numpy_dtypes: dict[Any, DType],
     forward_ad_globals: dict[str, Any],
     increment_version: Callable[[tuple[Any]], None],

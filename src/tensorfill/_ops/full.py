@@ -4,13 +4,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorfill._core.dtypes import as_dtype
+from tensorfill._core.dtypes import as_dtype, is_torch_dtype
 from tensorfill._core.errors import ShapeError, quote
 from tensorfill._core.shapes import axes_by_stride
 from tensorfill._core.types import Cast, DType, Shape
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import Destination
+from tensorfill._native import common_tensor_view
 from tensorfill._ops.arguments import as_tensor, read_dtype, read_shape, read_value
 from tensorfill._registry import KERNELS
 
@@ -79,9 +80,13 @@ def full_like(
     """
     if order not in ("C", "F", "A", "K"):
         raise ShapeError(f"order is {quote(order)}; it must be 'C', 'F', 'A' or 'K'")
-    is_plain = type(x) is np.ndarray and x.flags.c_contiguous
+    if type(x) is np.ndarray:
+        is_plain = x.flags.c_contiguous
+    else:  # Only a torch dtype gives a torch result.
+        view = common_tensor_view(x) if dtype is None or is_torch_dtype(dtype) else None
+        is_plain = view is not None and view.flags.c_contiguous
     if is_plain and shape is None and device is None and order != "F":
-        result = _full_number(x.shape, fill_value, x.dtype if dtype is None else dtype, cast)
+        result = _full_number(tuple(x.shape), fill_value, x.dtype if dtype is None else dtype, cast)
         if result is not None:
             return result
     x = as_tensor(x, "x")

@@ -31,7 +31,7 @@ _RECORDERS = (torch._C._is_tracing, torch._C._len_torch_dispatch_stack)
 
 if hasattr(torch._C, "_increment_version"):
     _native.register_torch(
-        torch.Tensor, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version, _RECORDERS
+        torch, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version, _RECORDERS
     )
 
 

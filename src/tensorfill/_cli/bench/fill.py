@@ -90,12 +90,16 @@ def new(shape: tuple[int, ...], *, first: bool = False, like: str = "numpy") -> 
         dtype = torch.float32 if like == "torch" else dtype
     if like == "numpy":
         peers["np.full"] = lambda: np.full(shape, 1.5, dtype)
-    yield Contest(
+    contest = Contest(
         lambda: tensorfill.full(shape, 1.5, dtype),
         peers,
         before_each=tensorfill.release_memory if first else None,
         bytes_written=4 * int(np.prod(shape)),
     )
+    if like == "numpy" and not first and 4 * np.prod(shape) >= _native.streaming_threshold():
+        touched = np.ones(shape, np.float32)
+        contest.yardsticks["bare streaming"] = lambda: _native.stream_bare(touched)
+    yield contest
 
 
 def _zeros() -> Iterator[Contest]:
