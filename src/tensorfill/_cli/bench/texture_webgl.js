@@ -147,6 +147,15 @@ function encoderContest({ values, shape, pass }) {
       gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, ...pass.size, gl.RGBA, gl.FLOAT, staged);
       return timeDraw("drawArrays", () => runPass(pass, source, target));
     },
+    // The least that any encoder does: one fetch and one store for each texel.
+    bare() {
+      const fragment = `#version 300 es
+        uniform highp sampler2D source;
+        out highp vec4 result;
+        void main() { result = texelFetch(source, ivec2(gl_FragCoord.xy), 0); }`;
+      const copy = { ...pass, shader: { ...pass.shader, fragment }, uniforms: { source: 0 } };
+      return timeDraw("drawArrays", () => runPass(copy, source, target));
+    },
     theirs() {
       theirs?.tensor.dispose();
       const seconds = timeDraw("drawElements", () => (theirs = encodeWithTfjs(floats, shape, true)));

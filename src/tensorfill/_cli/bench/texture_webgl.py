@@ -82,6 +82,7 @@ def encoder(shape: Shape) -> Iterator[Contest]:
             lambda: contest.evaluate("contest => contest.ours()"),
             {"TF.js": lambda: contest.evaluate("contest => contest.theirs()")},
             outcome=written,
+            yardsticks={"a copying shader": lambda: contest.evaluate("contest => contest.bare()")},
             reported_seconds=float,
             bytes_written=16 * size[0] * size[1],
         )
