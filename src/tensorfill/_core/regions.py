@@ -48,6 +48,13 @@ def repeated(value: Array, shape: Shape) -> Array:
     return np.ndarray(shape, value.dtype, value.tobytes(), 0, (0,) * len(shape))
 
 
+def without_repeats(array: Array) -> Array:
+    """Undoes a broadcast: each axis of stride 0 keeps one element."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
 def padded_shape(shape: Shape, widths: Widths) -> Shape:
     return tuple(before + size + after for size, (before, after) in zip(shape, widths, strict=True))
 

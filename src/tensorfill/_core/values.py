@@ -14,6 +14,7 @@ from tensorfill._core.formats import ComplexFormat, FloatFormat, IntegerFormat, 
 from tensorfill._core.inference import close_dtype, common_dtype, dtypes_of, is_open
 from tensorfill._core.items import encode_item
 from tensorfill._core.nested import Elements, TensorReader, read_nested
+from tensorfill._core.regions import without_repeats
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import check_broadcast
 from tensorfill._core.symbols import Quantized
@@ -85,10 +86,8 @@ def convert(
     source = values.dtype
     if source == dtype and not has_holes(dtype):
         return values
-    if values.size > 1 and 0 in values.strides:  # Convert a broadcast array's own elements only.
-        own = values[tuple(slice(None if stride else 1) for stride in values.strides)]
-        if own.size < values.size:
-            return np.broadcast_to(convert(own, dtype, cast, read_tensor, name), values.shape)
+    if (own := without_repeats(values)).size < values.size:
+        return np.broadcast_to(convert(own, dtype, cast, read_tensor, name), values.shape)
     if dtype.kind == "O":
         return values.astype(dtype)
     if source.names is None and source.kind != "T" and not source.isnative:

@@ -11,7 +11,7 @@ from tensorfill._backends.opencl import fill, views
 from tensorfill._backends.opencl.devices import named_queue
 from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.regions import Region, check_overlap
+from tensorfill._core.regions import Region, check_overlap, without_repeats
 from tensorfill._core.shapes import check_broadcast
 from tensorfill._core.types import Array, DType, Shape, Widths
 from tensorfill._core.values import fit_value
@@ -78,7 +78,7 @@ class OpenCLAdapter(Adapter):
         return views.view_of(where, region.memory.queue, "where")
 
     def place_mask(self, mask: Array, region: Region) -> views.View:
-        return views.upload(region.memory.queue, fill.without_repeats(mask))
+        return views.upload(region.memory.queue, without_repeats(mask))
 
     def prepare(self, x: Any, value: Array, compile_context: Any) -> Launcher:
         def prepare_anew() -> tuple[Any, list[Any], Launcher]:

@@ -23,9 +23,9 @@ def _placeholder(adapter: Adapter, tensor: Any) -> Array:
     return repeated(np.empty((), adapter.dtype(tensor)), adapter.shape(tensor))
 
 
-def shapes_of(table: ItemTable) -> Array:
+def shapes_of(table: ItemTable, rank: int) -> Array:
     """A row for each item. An empty list's is zeros."""
-    return table.lengths(tuple((axis, 2**62, 0, False) for axis in range(table.summary()[1])))
+    return table.lengths(tuple((axis, 2**62, 0, False) for axis in range(rank)))
 
 
 class BatchItems:
@@ -172,9 +172,10 @@ class BatchItems:
         if self._has_records:
             items = [self._to_array(item, index) for index, item in enumerate(items)]
         table = ItemTable.from_sequence(items, self._to_array)
-        same_rank = table.summary()[1] == self.table.summary()[1]
-        kept = np.ones(len(items), bool)
+        rank, kept = self.table.summary()[1], np.ones(len(items), bool)
         kept[list(replacements)] = False
-        if not (same_rank and np.array_equal(shapes_of(table)[kept], shapes_of(self.table)[kept])):
+        if table.summary()[1] != rank or not np.array_equal(
+            shapes_of(table, rank)[kept], shapes_of(self.table, rank)[kept]
+        ):
             raise ShapeError("an item changed its shape while the batch was being read")
         return table

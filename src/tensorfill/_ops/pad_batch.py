@@ -107,7 +107,7 @@ def pad_items(
         dtype = close_dtype(dtype, map(source.elements, range(count)))
     value = _pad_value(fill_value, dtype, cast, layout)
     if source.model is not None and not (needs_torch or source.segments):
-        source.table = source.table_with({})
+        source.table = source.table_with({})  # An __index__ read above may have moved a tensor.
     region = None if out is None else check_out(out, layout.shape, value.dtype)
 
     if needs_torch:

@@ -52,9 +52,7 @@ def pad_with_torch(
     out: Any,
 ) -> Any:
     kernel = find_kernel("pad_batch", "torch", value.dtype)
-    shapes = (
-        shapes_of(source.table) if len(source.table) else np.zeros((0, len(layout.shape) - 1), int)
-    )
+    shapes = shapes_of(source.table, len(layout.shape) - 1)
 
     def convert(batch: Array, shifts: Array) -> Array:
         def name(position: Shape, quoted: str) -> str:

@@ -15,17 +15,11 @@ from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, plan
 from tensorfill._backends.opencl.views import View, allocate, may_overlap, upload
+from tensorfill._core.regions import without_repeats
 from tensorfill._core.types import Array, Shape
 
 _NO_PATTERN = bytes(PATTERN_BYTES)
 _NOT_SVM = (cl.MemoryObjectHolder, type(None))
-
-
-def without_repeats(array: Array) -> Array:
-    """Undoes a broadcast, which the kernel can do itself."""
-    if 0 not in array.strides:
-        return array
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def place_value(queue: Any, value: Array) -> View:
