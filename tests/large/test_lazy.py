@@ -40,6 +40,7 @@ def is_lazy(array):
     return not array.flags.owndata
 
 
+@pytest.mark.unsanitized
 def test_ten_rasters_of_forty_gigabytes_take_little_memory():
     before = proportional_bytes()
     rasters = [tensorfill.full_lazy(RASTER, "nan", "float32") for _ in range(10)]
@@ -189,6 +190,7 @@ def test_tiles_grow_as_the_budget_is_spent_and_then_the_call_raises(monkeypatch)
     assert is_lazy(tensorfill.full_lazy(48 * MIB, 7, "uint8"))
 
 
+@pytest.mark.unsanitized
 def test_mappings_and_descriptors_stay_level_over_many_calls():
     def calls():
         assert tensorfill.full_lazy(32 * MIB, 7, "uint8")[-1] == 7
@@ -219,6 +221,7 @@ def test_ctrl_c_while_the_tile_is_written_leaves_nothing(monkeypatch):
         tensorfill.full_lazy(RASTER, 1)
 
 
+@pytest.mark.unsanitized
 def test_the_systems_limits():
     check_python("""
         import resource, pytest
