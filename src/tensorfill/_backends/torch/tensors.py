@@ -138,7 +138,10 @@ def as_integers(tensor: Tensor) -> Tensor | None:
     integers = _INTEGERS.get(tensor.element_size())
     if integers is None or not is_dense(tensor) or is_tracked(tensor):
         return None
-    return tensor.view(integers)
+    try:
+        return tensor.view(integers)
+    except RuntimeError:  # Inside vmap, on torch 2.11.
+        return None
 
 
 @contextlib.contextmanager
