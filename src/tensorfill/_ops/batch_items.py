@@ -58,7 +58,10 @@ class BatchItems:
             table = self._read_alike_tensors(items)
             if table is not None:
                 return table
-        self._items = items = tuple(items)
+        self._items = tuple(items)
+        return self._table_of(self._items)
+
+    def _table_of(self, items: Sequence[Any]) -> ItemTable:
         if self._has_records:  # The native reader would take a record's tuple for an axis.
             items = [self._to_array(item, index) for index, item in enumerate(items)]
         return ItemTable.from_sequence(items, self._to_array)
@@ -169,9 +172,7 @@ class BatchItems:
         items = list(self._items or map(self.table.item, range(len(self.table))))
         for index, array in replacements.items():
             items[index] = array
-        if self._has_records:
-            items = [self._to_array(item, index) for index, item in enumerate(items)]
-        table = ItemTable.from_sequence(items, self._to_array)
+        table = self._table_of(items)
         rank, kept = self.table.summary()[1], np.ones(len(items), bool)
         kept[list(replacements)] = False
         if table.summary()[1] != rank or not np.array_equal(
