@@ -132,6 +132,36 @@ function timeDraw(method, work) {
   return seconds[0];
 }
 
+// The bare loop of encoders: its shape is compiled in, and even rows take two fetches, not four.
+function encoderFor([batches, rows, columns], [width]) {
+  const [across, down] = [Math.ceil(columns / 2), Math.ceil(rows / 2)];
+  const over = (n) => (n & (n - 1) ? `/ ${n}` : `>> ${Math.log2(n)}`);
+  const modulo = (n) => (n & (n - 1) ? `% ${n}` : `& ${n - 1}`);
+  const block = columns % 2
+    ? `vec4(element(at), element(at + 1), element(at + ${columns}), element(at + ${columns + 1}))`
+    : `vec4(pair(at), pair(at + ${columns}))`;
+  const bottom = rows % 2 ? `(line ${modulo(down)}) < ${down - 1}` : "true";
+  const right = columns % 2 ? `column < ${columns - 1}` : "true";
+  return `#version 300 es
+    precision highp float;
+    precision highp int;
+    uniform highp sampler2D source;
+    out vec4 result;
+    vec4 fetch(int at) {
+      int texel = at >> 2, y = texel ${over(width)};
+      return texelFetch(source, ivec2(texel - y * ${width}, y), 0);
+    }
+    float element(int at) { return fetch(at)[at & 3]; }
+    vec2 pair(int at) { vec4 texel = fetch(at); return (at & 2) == 0 ? texel.rg : texel.ba; }
+    void main() {
+      int texel = int(gl_FragCoord.y) * ${width} + int(gl_FragCoord.x);
+      int line = texel ${over(across)}, column = 2 * (texel - line * ${across});
+      int at = (2 * line ${rows % 2 ? `- (line ${over(down)})` : ""}) * ${columns} + column;
+      bool top = line < ${batches * down}, right = top && ${right}, bottom = top && ${bottom};
+      result = mix(vec4(0), ${block}, bvec4(top, right, bottom, right && bottom));
+    }`;
+}
+
 // Each encoder reads the same values from a texture of the same size, which it has just staged.
 function encoderContest({ values, shape, pass }) {
   const floats = floatsFrom(values);
@@ -140,22 +170,16 @@ function encoderContest({ values, shape, pass }) {
   const source = makeTexture(pass.size);
   const target = makeTexture(pass.size);
   let theirs, written;
+  function time(job) {
+    written = target;
+    gl.bindTexture(gl.TEXTURE_2D, source);
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, ...pass.size, gl.RGBA, gl.FLOAT, staged);
+    return timeDraw("drawArrays", () => runPass(job, source, target));
+  }
+  const fragment = encoderFor(pass.uniforms.shape, pass.size);
   return {
-    ours() {
-      written = target;
-      gl.bindTexture(gl.TEXTURE_2D, source);
-      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, ...pass.size, gl.RGBA, gl.FLOAT, staged);
-      return timeDraw("drawArrays", () => runPass(pass, source, target));
-    },
-    // The least that any encoder does: one fetch and one store for each texel.
-    bare() {
-      const fragment = `#version 300 es
-        uniform highp sampler2D source;
-        out highp vec4 result;
-        void main() { result = texelFetch(source, ivec2(gl_FragCoord.xy), 0); }`;
-      const copy = { ...pass, shader: { ...pass.shader, fragment }, uniforms: { source: 0 } };
-      return timeDraw("drawArrays", () => runPass(copy, source, target));
-    },
+    ours: () => time(pass),
+    bare: () => time({ ...pass, shader: { ...pass.shader, fragment }, uniforms: { source: 0 } }),
     theirs() {
       theirs?.tensor.dispose();
       const seconds = timeDraw("drawElements", () => (theirs = encodeWithTfjs(floats, shape, true)));

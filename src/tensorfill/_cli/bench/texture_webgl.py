@@ -4,6 +4,7 @@ import base64
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -78,11 +79,16 @@ def encoder(shape: Shape) -> Iterator[Contest]:
             texels = from_base64(contest.evaluate("contest => contest.read()"))
             return [texture.decode(texels.reshape(size[1], size[0], 4), shape)]
 
+        def run(name: str) -> float:
+            return float(contest.evaluate(f"contest => contest.{name}()"))
+
+        if not np.array_equal(written(run("bare"))[0], x):
+            raise AssertionError("the shader for this shape gives other values")
         yield Contest(
-            lambda: contest.evaluate("contest => contest.ours()"),
-            {"TF.js": lambda: contest.evaluate("contest => contest.theirs()")},
+            partial(run, "ours"),
+            {"TF.js": partial(run, "theirs")},
             outcome=written,
-            yardsticks={"a copying shader": lambda: contest.evaluate("contest => contest.bare()")},
+            yardsticks={"a shader for this shape": partial(run, "bare")},
             reported_seconds=float,
             bytes_written=16 * size[0] * size[1],
         )

@@ -17,25 +17,26 @@ Pair pair_from(Texel texel, int channel) {
 }
 
 void main() {
+  int pitch = 4 * source_size.x;
+  ivec2 down = row_step;
   ivec4 index;
   bvec4 used;
   locate(index, used);
 
-  int pitch = 4 * source_size.x;
   // Never too high, and at most one too low.
   int row = int(float(index.r) * (0.999999 / float(pitch)));
   ivec2 top = carried(ivec2(index.r - row * pitch, row), pitch);
-  ivec2 bottom = carried(top + row_step, pitch);
+  ivec2 bottom = carried(top + down, pitch);
   int top_channel = channel_of(top.x), bottom_channel = channel_of(bottom.x);
   Texel block = Texel(pair_from(fetch_lane(top), top_channel),
                       pair_from(fetch_lane(bottom), bottom_channel));
 
   // A pair straddles two texels only if the column count is odd, and then just one of the two.
-  bool top_straddles = top_channel == 3, bottom_straddles = bottom_channel == 3;
-  ivec2 next = carried((top_straddles ? top : bottom) + ivec2(1, 0), pitch);
+  bvec2 straddles = equal(ivec2(top_channel, bottom_channel), ivec2(3));
+  ivec2 next = carried(bottom + int(straddles.x) * (top - bottom) + ivec2(1, 0), pitch);
   Number neighbour = zero;
-  if (top_straddles || bottom_straddles) neighbour = fetch_lane(next).r;
-  block.g = top_straddles ? neighbour : block.g;
-  block.a = bottom_straddles ? neighbour : block.a;
+  if (any(straddles)) neighbour = fetch_lane(next).r;
+  block.g = straddles.x ? neighbour : block.g;
+  block.a = straddles.y ? neighbour : block.a;
   result = only_used(block, used);
 }

@@ -1,23 +1,24 @@
 // For each lane of this fragment: its element's index in row-major order, and whether it has one.
 void locate(out ivec4 index, out bvec4 used) {
+  // Each uniform is read once: a software renderer checks its bounds at every read.
+  ivec3 sizes = shape;
   int texel = int(gl_FragCoord.y) * width + int(gl_FragCoord.x);
 #ifdef TO_PACKED
-  ivec2 across = divide(texel, blocks.y);
-  ivec2 down = divide(across.x, blocks.x);
-  int batch = down.x, row = 2 * down.y, column = 2 * across.y;
-  index = (batch * shape.y + row) * shape.z + column + ivec4(0, 1, shape.z, shape.z + 1);
+  ivec2 counts = blocks;
+  ivec2 across = divide(texel, counts.y);
+  ivec2 down = divide(across.x, counts.x);
+  int batch = down.x, row = down.y + down.y, column = across.y + across.y;
+  index = (batch * sizes.y + row) * sizes.z + column + ivec4(0, 1, sizes.z, sizes.z + 1);
   // A lane beyond an odd edge, or after the last batch, is unused.
-  bool has_top = batch < shape.x;
-  bool has_bottom = has_top && row + 1 < shape.y;
-  bool has_right = column + 1 < shape.z;
-  used = bvec4(has_top, has_top && has_right, has_bottom, has_bottom && has_right);
+  bvec3 inside = lessThan(ivec3(batch, row + 1, column + 1), sizes);
+  used = bvec4(inside.x, all(inside.xz), all(inside.xy), all(inside));
 #endif
 #ifdef TO_DENSE
   index = 4 * texel + ivec4(0, 1, 2, 3);
-  used = lessThan(index, ivec4(shape.x * shape.y * shape.z));
+  used = lessThan(index, ivec4(sizes.x * sizes.y * sizes.z));
 #endif
 #ifdef TO_UNPACKED
   index = ivec4(texel);
-  used = bvec4(texel < shape.x * shape.y * shape.z, false, false, false);
+  used = bvec4(texel < sizes.x * sizes.y * sizes.z, false, false, false);
 #endif
 }
