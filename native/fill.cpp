@@ -148,6 +148,16 @@ class CellGrid {
 
 }  // namespace
 
+void fill_dense(const FillOperands& operands, size_t bytes) {
+  if (bytes == 0) return;
+  const Loops& loops = active_loops();
+  const Stores stores = choose_stores(bytes, operands.target + bytes / 2);
+  parallel_for({bytes, kRunGrain, bytes}, [&](size_t begin, size_t end) {
+    Tile(operands.value, operands.item_bytes).write(loops, operands.target, begin, end, stores);
+    if (stores == Stores::kStreaming) loops.fence();
+  });
+}
+
 void fill_strided(const FillOperands& operands, Walk& walk) {
   if (operands.item_bytes == 0) return;
   for (int axis = 0; axis < walk.rank; ++axis) {

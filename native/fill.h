@@ -13,6 +13,9 @@ struct FillOperands {
   size_t item_bytes;
 };
 
+// One item over contiguous bytes, with no mask. It spares a small fill the walk.
+void fill_dense(const FillOperands& operands, size_t bytes);
+
 // Simplifies `walk` in place.
 void fill_strided(const FillOperands& operands, Walk& walk);
 

@@ -1,67 +1,10 @@
-#include "../fill.h"
-
-#include <algorithm>
-
-#include "../allocator.h"
-#include "arrays.h"
+// Fills of existing arrays and tensors.
+#include "../walk.h"
 #include "torch.h"
-#include "values.h"
+#include "write.h"
 
 namespace tensorfill {
 namespace {
-
-bool broadcasts_to(PyArrayObject* operand, PyArrayObject* target) {
-  const int missing = PyArray_NDIM(target) - PyArray_NDIM(operand);
-  for (int axis = 0; missing >= 0 && axis < PyArray_NDIM(operand); ++axis) {
-    const npy_intp size = PyArray_DIM(operand, axis);
-    if (size != 1 && size != PyArray_DIM(target, missing + axis)) return false;
-  }
-  return missing >= 0;
-}
-
-void broadcast_into(Walk& walk, PyArrayObject* operand, ptrdiff_t Steps::* stride) {
-  const int missing = walk.rank - PyArray_NDIM(operand);
-  for (int axis = 0; axis < PyArray_NDIM(operand); ++axis) {
-    if (PyArray_DIM(operand, axis) == 1) continue;
-    walk.axes[missing + axis].strides.*stride = PyArray_STRIDE(operand, axis);
-  }
-}
-
-// A value's bytes, and the array that shapes them unless they are one item.
-struct Value {
-  Value(PyArrayObject* array) : dtype(PyArray_DESCR(array)), data(bytes_of(array)), array(array) {}
-  Value(const CommonValue& number) : dtype(number.dtype), data(number.bytes) {}
-
-  bool is_zero() const {
-    const size_t bytes = array ? PyArray_NBYTES(array) : PyDataType_ELSIZE(dtype);
-    return (!array || PyArray_IS_C_CONTIGUOUS(array)) &&
-           std::all_of(data, data + bytes, [](uint8_t byte) { return byte == 0; });
-  }
-
-  PyArray_Descr* dtype;
-  const uint8_t* data;
-  PyArrayObject* array = nullptr;
-};
-
-void write(PyArrayObject* target, const Value& value, PyArrayObject* mask = nullptr) {
-  const auto item_bytes = static_cast<size_t>(PyArray_ITEMSIZE(target));
-  require(!mask || PyArray_ITEMSIZE(mask) == 1, "a mask has one byte for each element");
-  for (PyArrayObject* operand : {value.array, mask}) {
-    require(!operand || broadcasts_to(operand, target), "an operand does not broadcast");
-  }
-  Walk walk;
-  walk.rank = PyArray_NDIM(target);
-  size_t bytes = item_bytes;
-  for (int axis = 0; axis < walk.rank; ++axis) {
-    walk.axes[axis] = {PyArray_DIM(target, axis), {PyArray_STRIDE(target, axis), 0, 0}};
-    bytes *= walk.axes[axis].size;
-  }
-  if (value.array) broadcast_into(walk, value.array, &Steps::value);
-  if (mask) broadcast_into(walk, mask, &Steps::mask);
-  const FillOperands operands = {bytes_of(target), value.data, mask ? bytes_of(mask) : nullptr,
-                                 item_bytes};
-  without_gil(bytes, [&] { fill_strided(operands, walk); });
-}
 
 bool fill(nb::handle target, nb::handle value, nb::handle mask) {
   PyArray_Descr* dtype = PyArray_DESCR(as_array(target));
@@ -102,60 +45,42 @@ nb::object read_row(nb::handle numbers, PyArrayObject* target, nb::handle cast_n
   return done == count ? row : nb::none();
 }
 
-bool fill_number(nb::handle target, nb::handle number, nb::handle where, nb::handle cast) {
-  const nb::object memory = plain_memory(target);
-  const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
-  if (memory.is_none() || selection.is_none() != where.is_none()) return false;
-  const bool is_tensor = !memory.is(target);
-  PyArrayObject* array = as_array(memory);
-  PyArrayObject* mask = where.is_none() ? nullptr : as_array(selection);
+// `tensor` owns the array's memory, if it is not null.
+bool fill_memory(PyArrayObject* array, const torch::Tensor* tensor, nb::handle number,
+                 nb::handle selection, nb::handle cast) {
+  PyArrayObject* mask = selection.is_none() ? nullptr : as_array(selection);
   const CommonValue value(number, PyArray_DESCR(array), cast);
   const nb::object row = value ? nb::none() : read_row(number, array, cast);
   if ((!value && row.is_none()) || !PyArray_ISWRITEABLE(array) ||
-      !has_safe_strides(array, value && !mask) || (is_tensor && torch::is_inference(target))) {
+      !has_safe_strides(array, value && !mask)) {
     return false;
   }
   if (mask && (PyArray_TYPE(mask) != NPY_BOOL || !broadcasts_to(mask, array) ||
                Extent(mask).overlaps(Extent(array)))) {
     return false;
   }
-  if (is_tensor) torch::mark_written(target);
+  if (tensor) tensor->mark_written();
   write(array, value ? Value(value) : Value(as_array(row)), mask);
   return true;
 }
 
-nb::object full(nb::handle sizes, const Value& value) {
-  const size_t item_bytes = PyDataType_ELSIZE(value.dtype);
-  Shape shape;
-  if (PyDataType_REFCHK(value.dtype) || !read_shape(sizes, item_bytes, shape)) return nb::none();
-  // Fresh pages are zero already, and cost nothing until they are touched.
-  if (shape.count() * item_bytes >= allocator::kLargeBytes && value.is_zero()) {
-    const auto zeros = [&] {
-      Py_INCREF(value.dtype);
-      return PyArray_Zeros(shape.rank, shape.sizes, value.dtype, 0);
-    };
-    if (PyObject* result = zeros()) return nb::steal(result);
-    PyErr_Clear();
-    allocator::release_cache();
-    return checked(zeros());
+bool fill_tensor(nb::handle target, nb::handle number, nb::handle selection, nb::handle cast) {
+  const auto tensor = torch::read_if_eager(target);
+  if (!tensor || tensor->is_inference()) return false;
+  if (const nb::object memory = tensor->memory(); !memory.is_none()) {
+    return fill_memory(as_array(memory), &*tensor, number, selection, cast);
   }
-  nb::object result = new_array(value.dtype, shape.rank, shape.sizes);
-  write(as_array(result), value);
-  return result;
+  const CommonValue value(number, tensor->dtype(), cast);
+  return value && selection.is_none() && tensor->fill(value);
 }
 
-nb::object full_number(nb::handle sizes, nb::handle number, nb::handle dtype, nb::handle cast) {
-  PyArray_Descr* of_torch = torch::numpy_dtype(dtype);
-  const auto value =
-      of_torch ? CommonValue(number, of_torch, cast) : CommonValue(number, dtype, cast);
-  if (!value) return nb::none();
-  if (!of_torch) return full(sizes, value);
-  Shape shape;
-  if (!read_shape(sizes, PyDataType_ELSIZE(of_torch), shape)) return nb::none();
-  const torch::NewTensor result(shape, dtype);
-  if (result.memory.is_none()) return nb::none();
-  write(as_array(result.memory), value);
-  return result.tensor;
+nb::object fill_number(nb::handle target, nb::handle number, nb::handle where, nb::handle cast) {
+  const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
+  if (selection.is_none() != where.is_none()) return nb::none();
+  const bool is_done = PyArray_CheckExact(target.ptr())
+                           ? fill_memory(as_array(target), nullptr, number, selection, cast)
+                           : fill_tensor(target, number, selection, cast);
+  return is_done ? nb::borrow(target) : nb::none();
 }
 
 nb::tuple simplify_walk(nb::list axes) {
@@ -179,10 +104,7 @@ nb::tuple simplify_walk(nb::list axes) {
 
 void bind_fill(nb::module_& module) {
   module.def("fill", &fill, nb::arg(), nb::arg(), kAny);
-  module.def("full",
-             [](nb::handle sizes, nb::handle value) { return full(sizes, as_array(value)); });
   module.def("fill_number", &fill_number, kAny, kAny, kAny, kAny);
-  module.def("full_number", &full_number, kAny, kAny, kAny, kAny);
   module.def("simplify_walk", &simplify_walk);
 }
 

@@ -45,7 +45,7 @@ struct ListScan {
 
 }  // namespace
 
-ItemTable ItemTable::from_sequence(nb::handle items, nb::callable to_array) {
+std::optional<ItemTable> ItemTable::from_sequence(nb::handle items, nb::handle to_array) {
   // A tuple, because to_array may run code that changes a list.
   const nb::object snapshot = checked(PySequence_Tuple(items.ptr()));
   const auto count = static_cast<size_t>(PyTuple_GET_SIZE(snapshot.ptr()));
@@ -53,23 +53,61 @@ ItemTable ItemTable::from_sequence(nb::handle items, nb::callable to_array) {
   table.owners_.append(snapshot);
   table.entries_.reserve(count);
   table.geometry_.reserve(2 * count);
+  bool is_eager = false;
   for (size_t index = 0; index < count; ++index) {
-    nb::handle item = PyTuple_GET_ITEM(snapshot.ptr(), index);
+    const nb::handle item = PyTuple_GET_ITEM(snapshot.ptr(), index);
     if (is_plain_sequence(item.ptr()) && table.add_list(item.ptr())) continue;
-    if (!PyArray_CheckExact(item.ptr()) || PyArray_NDIM(as_array(item)) == 0) {
-      nb::object array = torch::view(item);
-      if (array.is_none() || PyArray_NDIM(as_array(array)) == 0) {
-        array = to_array(item, index);
-      } else if (table.first_tensor_.is_none()) {
-        table.first_tensor_ = nb::borrow(item);
-      }
+    if (PyArray_CheckExact(item.ptr()) && PyArray_NDIM(as_array(item))) {
+      table.add_array(as_array(item), bytes_of(as_array(item)));
+    } else if (!(torch::is_tensor(item) && (is_eager = is_eager || torch::is_eager()) &&
+                 table.add_plain_tensor(item))) {
+      if (to_array.is_none()) return {};
+      const nb::object array = to_array(item, index);
       table.owners_.append(array);
-      item = array;
+      table.add_array(as_array(array), bytes_of(as_array(array)));
     }
-    table.add_array(as_array(item), bytes_of(as_array(item)));
     table.measure_last();
   }
   return table;
+}
+
+std::optional<ItemTable> ItemTable::from_tensor_shapes(nb::handle items) {
+  const nb::tuple snapshot(items);
+  const auto first = snapshot.size() ? torch::read_if_eager(snapshot[0]) : std::nullopt;
+  if (!first || first->layout().rank == 0) return {};
+  const dlpack::Tensor& model = first->layout();
+  ItemTable table;
+  for (nb::handle item : snapshot) {
+    const auto tensor = torch::Tensor::read(item);
+    if (!tensor || tensor->dtype() != first->dtype()) return {};
+    const dlpack::Tensor& layout = tensor->layout();
+    if (layout.rank != model.rank || layout.device_type != model.device_type ||
+        layout.device_id != model.device_id || !tensor->fits_storage()) {
+      return {};
+    }
+    static constexpr uint8_t kPlaceholder[16] = {};
+    table.add_shape(kPlaceholder, tensor->dtype(), layout);
+    table.geometry_.resize(table.geometry_.size() + layout.rank);
+    table.measure_last();
+  }
+  return table;
+}
+
+void ItemTable::add_shape(const uint8_t* data, PyArray_Descr* dtype, const dlpack::Tensor& layout) {
+  entries_.push_back({data, nullptr, dtype, geometry_.size(), layout.rank, index_of(dtype)});
+  geometry_.insert(geometry_.end(), layout.shape, layout.shape + layout.rank);
+}
+
+bool ItemTable::add_plain_tensor(nb::handle item) {
+  const auto tensor = torch::Tensor::read(item);
+  if (!tensor || tensor->layout().rank == 0 || !tensor->is_plain_memory()) return false;
+  const dlpack::Tensor& layout = tensor->layout();
+  add_shape(static_cast<uint8_t*>(layout.data) + layout.byte_offset, tensor->dtype(), layout);
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    geometry_.push_back(layout.strides[axis] * PyDataType_ELSIZE(tensor->dtype()));
+  }
+  if (first_tensor_.is_none()) first_tensor_ = nb::borrow(item);
+  return true;
 }
 
 ItemTable ItemTable::from_runs(nb::list segments, int axis) {

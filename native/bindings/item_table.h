@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "dlpack.h"
 #include "values.h"
 
 namespace tensorfill {
@@ -20,7 +21,8 @@ class ItemTable {
     int dtype;  // Of an array, as an index into dtypes().
   };
 
-  static ItemTable from_sequence(nb::handle items, nb::callable to_array);
+  static std::optional<ItemTable> from_sequence(nb::handle items, nb::handle to_array);
+  static std::optional<ItemTable> from_tensor_shapes(nb::handle items);
   static ItemTable from_runs(nb::list segments, int axis);
   static ItemTable from_corners(nb::handle source, nb::handle shapes);
 
@@ -53,6 +55,9 @@ class ItemTable {
 
  private:
   bool add_list(PyObject* list);
+  bool add_plain_tensor(nb::handle item);
+  // The caller appends the strides.
+  void add_shape(const uint8_t* data, PyArray_Descr* dtype, const dlpack::Tensor& layout);
   // Returns the shape, which the caller may shrink before calling measure_last().
   ptrdiff_t* add_array(PyArrayObject* array, const uint8_t* data);
   void measure_last();

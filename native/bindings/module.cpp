@@ -11,6 +11,8 @@ NB_MODULE(tensorfill_core, module) {
   tensorfill::bind_dlpack(module);
   tensorfill::bind_torch(module);
   tensorfill::bind_fill(module);
+  tensorfill::bind_full(module);
+  tensorfill::bind_shortcut(module);
   tensorfill::bind_pad(module);
   tensorfill::bind_pad_batch(module);
   tensorfill::bind_lazy(module);

@@ -69,8 +69,9 @@ bool pad(nb::handle source, nb::handle widths, nb::handle value, nb::handle out)
   return write(item, out, value);
 }
 
-nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, nb::handle cast) {
-  const nb::object memory = plain_memory(source);
+nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, nb::handle out,
+                      nb::handle cast) {
+  const nb::object memory = out.is_none() ? plain_memory(source) : nb::none();
   const bool is_array = memory.is(source);
   if (memory.is_none()) return nb::none();
   PyArrayObject* array = as_array(memory);
@@ -82,7 +83,7 @@ nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, n
     const nb::object result = new_array(value.dtype, shape.rank, shape.sizes);
     return write(item, result, value.as_array()) ? result : nb::none();
   }
-  const torch::NewTensor result(shape, source.attr("dtype"));
+  const torch::NewTensor result(shape, value.dtype);
   const bool is_written = !result.memory.is_none() && write(item, result.memory, value.as_array());
   return is_written ? result.tensor : nb::none();
 }
@@ -91,7 +92,7 @@ nb::object pad_number(nb::handle source, nb::handle widths, nb::handle number, n
 
 void bind_pad(nb::module_& module) {
   module.def("pad", &pad);
-  module.def("pad_number", &pad_number, kAny, kAny, kAny, kAny);
+  module.def("pad_number", &pad_number, kAny, kAny, kAny, kAny, kAny);
 }
 
 }  // namespace tensorfill

@@ -1,4 +1,6 @@
 // Padding the items of a table into one array.
+#include <nanobind/stl/optional.h>
+
 #include <algorithm>
 #include <atomic>
 #include <string_view>
@@ -123,8 +125,7 @@ nb::object pad_batch(nb::handle out, const ItemTable& table, nb::handle rules, n
 nb::object lengths(const ItemTable& table, nb::tuple rules) {
   const npy_intp shape[] = {static_cast<npy_intp>(table.size()),
                             static_cast<npy_intp>(rules.size())};
-  const nb::object int64 = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_INT64)));
-  nb::object result = new_array(as_dtype(int64), 2, shape);
+  nb::object result = checked(PyArray_SimpleNew(2, shape, NPY_INT64));
   auto* column = static_cast<int64_t*>(PyArray_DATA(as_array(result)));
   for (nb::handle rule : rules) {
     const auto axis = nb::cast<int>(rule[0]);
@@ -206,6 +207,14 @@ nb::object pad_batch_number(const ItemTable& table, nb::handle options, nb::hand
   return nb::make_tuple(result, lengths(table, rules), nb::make_tuple(sizes, rules));
 }
 
+nb::object common_layout(const ItemTable& table, nb::handle options) {
+  Shape shape;
+  nb::list rules;
+  bool truncates = false;
+  if (!plan_layout(table, options, shape, rules, truncates)) return nb::none();
+  return nb::make_tuple(as_tuple(shape.sizes, shape.rank), nb::tuple(rules));
+}
+
 bool may_overlap(const ItemTable& table, nb::handle other) {
   const Extent extent(as_array(other));
   for (size_t item = 0; item < table.size(); ++item) {
@@ -230,7 +239,8 @@ nb::object summary(const ItemTable& table) {
 
 void bind_pad_batch(nb::module_& module) {
   nb::class_<ItemTable>(module, "ItemTable")
-      .def_static("from_sequence", &ItemTable::from_sequence)
+      .def_static("from_sequence", &ItemTable::from_sequence, nb::arg(), kAny)
+      .def_static("from_tensor_shapes", &ItemTable::from_tensor_shapes)
       .def_static("from_runs", &ItemTable::from_runs)
       .def_static("from_corners", &ItemTable::from_corners)
       .def("summary", &summary)
@@ -248,6 +258,7 @@ void bind_pad_batch(nb::module_& module) {
   module.def("pad_batch",
              [](nb::handle out, const ItemTable& table, nb::handle rules, nb::handle value,
                 nb::handle cast) { return pad_batch(out, table, rules, value, cast, false); });
+  module.def("common_layout", &common_layout);
   module.def("pad_batch_number", &pad_batch_number, nb::arg(), nb::arg(), kAny, kAny, kAny, kAny);
 }
 

@@ -13,6 +13,7 @@
 #include <numpy/arrayobject.h>
 
 #include <chrono>
+#include <string_view>
 #include <thread>
 
 namespace nb = nanobind;
@@ -51,6 +52,13 @@ inline bool is_plain_sequence(PyObject* object) {
   return PyList_CheckExact(object) || PyTuple_CheckExact(object);
 }
 
+// An exact ASCII str's characters; empty for anything else.
+inline std::string_view as_text(nb::handle object) {
+  PyObject* text = object.ptr();
+  if (!PyUnicode_CheckExact(text) || !PyUnicode_IS_ASCII(text)) return {};
+  return {static_cast<const char*>(PyUnicode_DATA(text)), size_t(PyUnicode_GET_LENGTH(text))};
+}
+
 // Runs `work`, which must not throw, without the GIL unless it is over sooner than another
 // thread could use that.
 template <class Work>
@@ -76,6 +84,8 @@ void bind_arrays(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_fill(nb::module_& module);
+void bind_full(nb::module_& module);
+void bind_shortcut(nb::module_& module);
 void bind_pad(nb::module_& module);
 void bind_pad_batch(nb::module_& module);
 void bind_lazy(nb::module_& module);

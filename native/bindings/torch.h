@@ -1,28 +1,74 @@
-// Plain torch tensors without Python per tensor, and without building against torch. The rule is
-// host_view in _backends/torch/tensors.py; this takes its common case and declines the rest.
+// Plain torch tensors without Python per tensor, and without building against torch. The rules
+// are in _backends/torch/ and _interop/torch.py; this takes their common cases and declines the
+// rest.
 #pragma once
 
+#include <optional>
+
 #include "arrays.h"
+#include "dlpack.h"
+#include "values.h"
 
 namespace tensorfill::torch {
 
-// The memory of an exact torch.Tensor that is dense, on the CPU and outside autograd; else None.
-// The view's base is the tensor.
-nb::object view(nb::handle object);
+// An exact torch.Tensor or Parameter, once the torch adapter has loaded.
+bool is_tensor(nb::handle object);
 
-// For a tensor that view() took.
-bool is_inference(nb::handle tensor);
-void mark_written(nb::handle tensor);
+// False before that, and while forward autograd, a tracer or a dispatch mode must see every
+// operation. Tensor, NewTensor and full_on are only for when it is true.
+bool is_eager();
+
+// A strided tensor of a dtype that NumPy has, on any device that holds bytes.
+// Running Python code that could resize the tensor ends this view of it.
+class Tensor {
+ public:
+  static std::optional<Tensor> read(nb::handle object);
+
+  PyArray_Descr* dtype() const { return dtype_; }
+  const dlpack::Tensor& layout() const { return layout_; }
+  bool is_contiguous() const;
+  bool is_inference() const;
+  // A storage can be shrunk under its tensor, which exports all the same.
+  bool fits_storage() const;
+  // On the CPU, outside autograd, inside its storage, and meaning just what it holds.
+  bool is_plain_memory() const;
+  // If so, an array whose base is the tensor. Otherwise None.
+  nb::object memory() const;
+  // After a write to memory(), so that a backward pass which saved the old values raises.
+  void mark_written() const;
+  // By torch's own operation. False if that might not store the value's bits, or refuses.
+  bool fill(const CommonValue& value) const;
+
+ private:
+  Tensor() = default;
+
+  nb::handle object_;
+  PyArray_Descr* dtype_;
+  dlpack::Tensor layout_;
+};
+
+inline std::optional<Tensor> read_if_eager(nb::handle object) {
+  return is_tensor(object) && is_eager() ? Tensor::read(object) : std::nullopt;
+}
+
+// Tensor::memory, or None.
+nb::object view(nb::handle object);
 
 // The NumPy dtype of a torch dtype; null for anything else.
 PyArray_Descr* numpy_dtype(nb::handle dtype);
+// Whether `device=` names a torch device. It may not exist.
+bool is_device(nb::handle device);
+bool is_cpu(nb::handle device);
 
 // An uninitialised CPU tensor and its memory. That is None for a large one, whose memory the
-// Python adapter chooses, and wherever view() would decline.
+// Python adapter chooses, and wherever torch does not give a plain tensor.
 struct NewTensor {
-  NewTensor(const Shape& shape, nb::handle torch_dtype);
+  NewTensor(const Shape& shape, PyArray_Descr* dtype);
   nb::object tensor, memory = nb::none();
 };
+
+// By torch.full. None if that might not store the value's bits, or fails.
+nb::object full_on(nb::handle device, const Shape& shape, const CommonValue& value);
 
 }  // namespace tensorfill::torch
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from tensorfill._core.types import Array, Shape
 # The side that the padding goes on. native/bindings/pad.cpp uses the same numbers.
 SIDES = {"right": 0, "left": 1, "center": 2}
 _TOO_LONG = ("raise", "keep_start", "keep_end")
+
+
+Sizes = TypeVar("Sizes", int, Array)
+
+
+def gap_before(side: int, padding: Sizes) -> Sizes:
+    return (0 * padding, padding, padding // 2)[side]
 
 
 class AxisOptions(NamedTuple):
@@ -41,8 +48,7 @@ class BatchLayout(NamedTuple):
     rules: tuple[AxisRule, ...]
 
     def padding_before(self, rule: AxisRule, lengths: Array) -> Array:
-        padding: Array = self.shape[rule.axis + 1] - lengths
-        return (0 * padding, padding, padding // 2)[rule.side]
+        return gap_before(rule.side, self.shape[rule.axis + 1] - lengths)
 
     def kept_window(self, item_shape: Shape) -> tuple[slice, ...]:
         window = [slice(0, size) for size in item_shape]

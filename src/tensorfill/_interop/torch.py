@@ -60,6 +60,8 @@ class TorchDestination(Destination):
         return result
 
     def stage(self, shape: Shape, dtype: DType) -> Array:
+        if self is ON_CPU and (array := _native.common_new_tensor(shape, dtype)) is not None:
+            return array
         tensor = self._allocate_on_host(shape, dtype)
         array = None if tensor is None else _view_of_new(tensor)
         return super().stage(shape, dtype) if array is None else array
@@ -76,7 +78,7 @@ class TorchDestination(Destination):
     def publish(self, array: Array) -> Tensor:
         staged = array.base
         tensor = staged if isinstance(staged, torch.Tensor) else tensors.from_host(array)
-        return self.move(tensor)
+        return tensor if self is ON_CPU else self.move(tensor)
 
     def move(self, tensor: Tensor) -> Tensor:
         if tensor.device == self.device:
@@ -84,6 +86,9 @@ class TorchDestination(Destination):
         _empty((0,), tensors.numpy_dtype(tensor), self.device)
         # torch's allocator keeps pinned memory until the copy has read it.
         return tensor.to(self.device, non_blocking=tensor.is_cpu and self.device.type == "cuda")
+
+
+ON_CPU = TorchDestination(_CPU)
 
 
 class SharedMemoryDestination(TorchDestination):
@@ -141,7 +146,7 @@ class TorchAdapter(Adapter):
 
     def destination(self, x: Tensor, device: Any) -> TorchDestination:
         if device is None:
-            return TorchDestination(_CPU if x is None else x.device)
+            return ON_CPU if x is None or x.is_cpu else TorchDestination(x.device)
         try:
             return TorchDestination(torch.device(device))
         except RuntimeError as error:

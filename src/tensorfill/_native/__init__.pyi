@@ -2,7 +2,7 @@
 rest, with None or False; the Python rule then decides, and words any error."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -32,6 +32,7 @@ def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
 def register_torch(
     torch: object,
     numpy_dtypes: dict[Any, DType],
+    torch_dtypes: dict[DType, Any],
     forward_ad_globals: dict[str, Any],
     increment_version: Callable[[tuple[Any]], None],
     recorders: tuple[Callable[[], object], ...],
@@ -39,6 +40,9 @@ def register_torch(
 ) -> None: ...
 def common_tensor_view(tensor: object, /) -> Array | None:
     """The memory of a plain torch tensor that autograd does not follow."""
+
+def common_new_tensor(shape: Shape, dtype: DType, /) -> Array | None:
+    """The memory of a new, small CPU tensor, which is its base."""
 
 def convert(target: Array, source: Array | list[Any], cast: str, start: int, /) -> int:
     """Convert a vector's elements from `start` on; return the index of the first one declined."""
@@ -86,11 +90,24 @@ def pad_batch(
 ) -> list[int] | None:
     """The items that need the Python rule, whose slots are unspecified. None for objects."""
 
-def fill_number(target: object, number: object, where: object, cast: object, /) -> bool:
-    """`number` may also be a list of them along the last axis."""
+def shortcut(
+    function: Callable[..., Any],
+    kernel: Callable[..., Any],
+    names: tuple[str, ...],
+    last_defaults: tuple[Any, ...],
+    positional_only: int,
+    positional: int,
+    /,
+) -> Callable[..., Any]: ...
 
-def full_number(shape: object, number: object, dtype: object, cast: object, /) -> Array | None: ...
-def pad_number(source: object, pad_width: object, number: object, cast: object, /) -> Any: ...
+# These take all the arguments of the public function of their name, in order.
+def fill_number(*arguments: object) -> Any: ...
+def full_number(*arguments: object) -> Any: ...
+def full_like_number(*arguments: object) -> Any: ...
+def pad_number(*arguments: object) -> Any: ...
+def common_layout(table: ItemTable, options: tuple[Any, ...], /) -> tuple[Any, ...] | None:
+    """A BatchLayout's fields as plain tuples."""
+
 def pad_batch_number(
     table: ItemTable,
     options: tuple[Any, ...],
@@ -108,11 +125,19 @@ def pack_blocks(texels: Array, source: Array, /) -> None:
 def unpack_blocks(target: Array, texels: Array, /) -> None: ...
 
 class ItemTable:
+    @overload
     @staticmethod
     def from_sequence(
         items: Iterable[object], to_array: Callable[[Any, int], Array], /
     ) -> ItemTable:
-        """`to_array(item, index)` is called for all but plain arrays and lists of numbers."""
+        """`to_array(item, index)` is called for all but plain tensors and lists of numbers."""
+
+    @overload
+    @staticmethod
+    def from_sequence(items: Iterable[object], to_array: None, /) -> ItemTable | None: ...
+    @staticmethod
+    def from_tensor_shapes(items: Iterable[object], /) -> ItemTable | None:
+        """Placeholders, if all are torch tensors of one dtype, device and non-zero rank."""
 
     @staticmethod
     def from_runs(segments: list[tuple[Array, Array, Array]], axis: int, /) -> ItemTable:

@@ -97,12 +97,13 @@ class BatchItems:
         adapter = find_adapter(items[0])
         if adapter is None or adapter.name != "torch" or adapter.pad_source(items[0]) is not None:
             return None
-        shapes = interop_module("torch").shapes_if_alike(items)
-        if shapes is None:
-            return None
+        if (table := ItemTable.from_tensor_shapes(items)) is None:
+            if (shapes := interop_module("torch").shapes_if_alike(items)) is None:
+                return None
+            largest = repeated(np.empty((), adapter.dtype(items[0])), tuple(shapes.max(axis=0)))
+            table = ItemTable.from_corners(largest, shapes)
         self.model, self.torch_items, self.are_alike = items[0], dict(enumerate(items)), True
-        largest = repeated(np.empty((), adapter.dtype(items[0])), tuple(shapes.max(axis=0)))
-        return ItemTable.from_corners(largest, shapes)
+        return table
 
     def _host_array(self, adapter: Adapter, tensor: Any) -> Array | None:
         if self.model is None and adapter.name != "numpy":

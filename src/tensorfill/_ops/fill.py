@@ -15,14 +15,13 @@ from tensorfill._interop import adapter_for
 from tensorfill._interop.base import Adapter, Launcher
 from tensorfill._interop.host import MASKED
 from tensorfill._ops.arguments import as_tensor, read_value
-from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._ops.shortcuts import shortcut
+from tensorfill._registry import find_kernel
 
 Target = TypeVar("Target")
 
-# Looked up once: the look-up would take as long as a small fill.
-_fill_number = KERNELS["fill_number", "cpu"]
 
-
+@shortcut("fill_number")
 def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "checked") -> Target:
     """Store `fill_value` in every element of `x`, or in those that `where` selects; return `x`.
 
@@ -35,8 +34,6 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
     array([[0, 7, 0, 7],
            [0, 7, 0, 7]], dtype=int8)
     """
-    if _fill_number(x, fill_value, where, cast):
-        return x
     adapter = adapter_for(x)
     region = adapter.writable(x)
     if adapter is MASKED and fill_value is np.ma.masked:

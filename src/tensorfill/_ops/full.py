@@ -2,20 +2,15 @@
 
 from typing import Any, Literal
 
-import numpy as np
-
-from tensorfill._core.dtypes import as_dtype, is_torch_dtype
+from tensorfill._core.dtypes import as_dtype
 from tensorfill._core.errors import ShapeError, quote
 from tensorfill._core.shapes import axes_by_stride
 from tensorfill._core.types import Cast, DType, Shape
 from tensorfill._core.values import fit_value
 from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import Destination
-from tensorfill._native import common_tensor_view
 from tensorfill._ops.arguments import as_tensor, read_dtype, read_shape, read_value
-from tensorfill._registry import KERNELS
-
-_full_number = KERNELS["full_number", "cpu"]
+from tensorfill._ops.shortcuts import shortcut
 
 
 def scalar(fill_value: Any, dtype: Any, *, cast: Cast = "checked") -> Any:
@@ -32,6 +27,7 @@ def scalar(fill_value: Any, dtype: Any, *, cast: Cast = "checked") -> Any:
     return value.copy()[()]
 
 
+@shortcut("full_number")
 def full(
     shape: Any,
     fill_value: Any,
@@ -51,10 +47,6 @@ def full(
     array([[255, 128,   0],
            [255, 128,   0]], dtype=uint8)
     """
-    if like is None and device is None and order == "C":
-        result = _full_number(shape, fill_value, dtype, cast)
-        if result is not None:
-            return result
     if order not in ("C", "F"):
         raise ShapeError(f"order is {quote(order)}; it must be 'C' or 'F'")
     destination = find_destination(like, device, dtype)
@@ -62,6 +54,7 @@ def full(
     return full_in(destination, sizes, fill_value, dtype, order, cast)
 
 
+@shortcut("full_like_number")
 def full_like(
     x: Any,
     /,
@@ -80,15 +73,6 @@ def full_like(
     """
     if order not in ("C", "F", "A", "K"):
         raise ShapeError(f"order is {quote(order)}; it must be 'C', 'F', 'A' or 'K'")
-    if type(x) is np.ndarray:
-        is_plain = x.flags.c_contiguous
-    else:  # Only a torch dtype gives a torch result.
-        view = common_tensor_view(x) if dtype is None or is_torch_dtype(dtype) else None
-        is_plain = view is not None and view.flags.c_contiguous
-    if is_plain and shape is None and device is None and order != "F":
-        result = _full_number(tuple(x.shape), fill_value, x.dtype if dtype is None else dtype, cast)
-        if result is not None:
-            return result
     x = as_tensor(x, "x")
     adapter = adapter_for(x)
     destination = find_destination(None, device, dtype, x)

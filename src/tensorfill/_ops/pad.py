@@ -14,11 +14,11 @@ from tensorfill._interop import adapter_for
 from tensorfill._interop.base import HOST, Adapter
 from tensorfill._ops.arguments import as_tensor, read_integers, read_shape
 from tensorfill._ops.fill import value_for, write
-from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._ops.shortcuts import shortcut
+from tensorfill._registry import find_kernel
 
-_pad_number = KERNELS["pad_number", "cpu"]
 
-
+@shortcut("pad_number")
 def pad(
     x: Any, /, pad_width: Any, *, fill_value: Any = 0, out: Any = None, cast: Cast = "checked"
 ) -> Any:
@@ -28,8 +28,6 @@ def pad(
     array([[9, 1, 2],
            [9, 9, 9]])
     """
-    if out is None and (result := _pad_number(x, pad_width, fill_value, cast)) is not None:
-        return result
     x = as_tensor(x, "x")
     adapter = adapter_for(x)
     source = adapter.pad_source(x)

@@ -1,5 +1,7 @@
 """From uneven items to one padded tensor."""
 
+import importlib
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +14,9 @@ from tensorfill._core.regions import Region
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.types import Array, Cast, DType
 from tensorfill._core.values import fit_value
-from tensorfill._interop import adapter_for, find_destination
+from tensorfill._interop import adapter_for, find_destination, interop_module
 from tensorfill._interop.base import HOST, Destination
+from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_shape, read_value
 from tensorfill._ops.batch import Batch
 from tensorfill._ops.batch_elements import all_dtypes, converted_table
@@ -59,6 +62,10 @@ def pad_batch(
     """
     options = read_options(axis, side, length, max_length, multiple_of, too_long)
     chosen = None if dtype is None else read_dtype(dtype)
+    if type(items) is list and like is device is out is None:
+        batch = _pad_plain_items(items, fill_value, dtype, chosen, options, cast)
+        if batch is not None:
+            return batch
     if out is not None:
         if like is not None or device is not None:
             raise UnsupportedError("out decides the kind and the device; leave like and device out")
@@ -70,6 +77,48 @@ def pad_batch(
     else:
         destination = find_destination(out, None)
     return pad_items(source, fill_value, chosen, options, destination, cast, out)
+
+
+@cache
+def _torch_batch() -> Any:
+    """Importing it imports torch."""
+    return importlib.import_module(f"{__package__}.torch_batch")
+
+
+def _pad_plain_items(
+    items: list[Any],
+    number: Any,
+    spelling: Any,
+    dtype: DType | None,
+    options: PadOptions,
+    cast: Cast,
+) -> Batch | None:
+    """A small batch would spend most of its time in BatchItems and find_destination."""
+    if (table := ItemTable.from_sequence(items, None)) is None:
+        if spelling is not None or (table := ItemTable.from_tensor_shapes(items)) is None:
+            return None
+        batch: Batch | None = _torch_batch().pad_alike_tensors(items, table, number, options, cast)
+        return batch
+    if table.first_tensor() is not None:
+        destination = interop_module("torch").ON_CPU
+    else:
+        destination = HOST if spelling is None else find_destination(None, None, spelling)
+    return _pad_natively(table, number, dtype, options, destination, cast)
+
+
+def _pad_natively(
+    table: ItemTable,
+    number: Any,
+    dtype: DType | None,
+    options: PadOptions,
+    destination: Destination,
+    cast: Cast,
+) -> Batch | None:
+    stage = None if destination is HOST else destination.stage
+    if (done := _pad_batch_number(table, options, number, dtype, cast, stage)) is None:
+        return None
+    staged, lengths, plan = done
+    return Batch(destination.publish(staged), lengths, plan, options.has_columns, destination)
 
 
 def pad_items(
@@ -85,12 +134,9 @@ def pad_items(
     table = source.table
     needs_torch = bool(source.torch_items or source.torch_runs)
     if out is None and not needs_torch:
-        stage = None if destination is HOST else destination.stage
-        if done := _pad_batch_number(table, options, fill_value, dtype, cast, stage):
-            staged, lengths, plan = done
-            return Batch(
-                destination.publish(staged), lengths, plan, options.has_columns, destination
-            )
+        batch = _pad_natively(table, fill_value, dtype, options, destination, cast)
+        if batch is not None:
+            return batch
 
     check_cast(cast)
     count, rank, smallest, largest, dtypes, first_number = table.summary()
@@ -111,9 +157,7 @@ def pad_items(
     region = None if out is None else check_out(out, layout.shape, value.dtype)
 
     if needs_torch:
-        from tensorfill._ops.torch_batch import pad_with_torch
-
-        result = pad_with_torch(source, layout, value, cast, destination, out)
+        result = _torch_batch().pad_with_torch(source, layout, value, cast, destination, out)
     elif region is None:
         result = destination.publish(_assemble(source, layout, value, cast, destination))
     else:

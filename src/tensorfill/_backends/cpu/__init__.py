@@ -20,8 +20,8 @@ declare_kernels(
 declare_kernels(
     "cpu",
     {
-        name: f"tensorfill._native:{name}"
-        for name in ("fill_number", "full_number", "pad_number", "pad_batch_number")
+        f"{name}_number": f"tensorfill._native:{name}_number"
+        for name in ("fill", "full", "full_like", "pad", "pad_batch")
     },
     dtypes=NUMERIC_FAMILIES,
 )

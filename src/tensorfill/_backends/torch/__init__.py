@@ -16,6 +16,7 @@ declare_kernels(
         "fill": f"{__name__}.fill:fill",
         "masked_fill": f"{__name__}.fill:fill",
         "pad": f"{__name__}.pad:pad",
+        "pad_rows": f"{__name__}.pad:pad_rows",
         "pad_batch": f"{__name__}.pad:pad_batch",
     },
     dtypes=DTYPE_NAMES,

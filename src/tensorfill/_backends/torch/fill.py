@@ -5,9 +5,13 @@ import numpy as np
 from tensorfill._backends.torch.tensors import Tensor, as_integers, from_host, torch_errors
 from tensorfill._core.errors import TargetError
 from tensorfill._core.types import Array
+from tensorfill._native import fill_number
 
 
 def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
+    is_number = value.ndim == 0 and _survives(value)
+    if is_number and mask is None and fill_number(target, value.item(), None, "exact") is not None:
+        return
     integers = as_integers(target)
     if integers is not None:
         target, value = integers, value.view(f"i{value.itemsize}")
@@ -19,7 +23,7 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
     if value.ndim and target.is_cpu:
         value = value.copy()  # It may lie in the target, which torch cannot tell from NumPy's view.
     with torch_errors(TargetError, "torch cannot write this tensor"):
-        if value.ndim == 0 and (integers is not None or target.is_nested or _survives(value)):
+        if is_number or (value.ndim == 0 and (integers is not None or target.is_nested)):
             number = value.item() if integers is None else int(value)
             target.fill_(number) if mask is None else target.masked_fill_(mask, number)
         elif mask is None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,7 +30,12 @@ _RECORDERS = (torch._C._is_tracing, torch._C._len_torch_dispatch_stack)
 
 if hasattr(torch._C, "_increment_version"):
     _native.register_torch(
-        torch, _NUMPY_DTYPES, vars(forward_ad), torch._C._increment_version, _RECORDERS
+        torch,
+        _NUMPY_DTYPES,
+        _TORCH_DTYPES,
+        vars(forward_ad),
+        torch._C._increment_version,
+        _RECORDERS,
     )
 
 
@@ -144,14 +148,22 @@ def as_integers(tensor: Tensor) -> Tensor | None:
         return None
 
 
-@contextlib.contextmanager
-def torch_errors(other: type[Exception] | None = None, prefix: str = "") -> Iterator[None]:
-    """torch raises RuntimeError for everything. Tell a lack of memory from `other` failures."""
-    try:
-        yield
-    except RuntimeError as error:
+class torch_errors(contextlib.ContextDecorator):
+    """torch raises RuntimeError for everything. Tell a lack of memory from `other` failures.
+
+    A generator with @contextmanager would take as long as a small operation.
+    """
+
+    def __init__(self, other: type[Exception] | None = None, prefix: str = "") -> None:
+        self._other, self._prefix = other, prefix
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, RuntimeError):
+            return
         if re.search("allocate|out of memory|size calculation overflowed", str(error)):
             raise MemoryError(str(error)) from error
-        if other is None:
-            raise
-        raise other(f"{prefix}: {error}") from error
+        if self._other is not None:
+            raise self._other(f"{self._prefix}: {error}") from error
