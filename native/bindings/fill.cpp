@@ -31,18 +31,12 @@ bool has_safe_strides(PyArrayObject* array, bool is_uniform) {
   return true;
 }
 
-// A list or tuple with one plain number for each element of the last axis: a colour.
-nb::object read_row(nb::handle numbers, PyArrayObject* target, nb::handle cast_name) {
-  const NumberFormat* format = format_of(PyArray_DESCR(target));
-  const std::optional<Cast> cast = find_cast(cast_name.ptr());
-  const npy_intp count = is_plain_sequence(numbers.ptr()) ? Py_SIZE(numbers.ptr()) : -1;
+// One plain number for each element of the last axis: a colour.
+nb::object read_row(nb::handle numbers, PyArrayObject* target, nb::handle cast) {
   const int rank = PyArray_NDIM(target);
-  if (!format || !cast || rank == 0 || count != PyArray_DIM(target, rank - 1)) return nb::none();
-  nb::object row = new_array(PyArray_DESCR(target), 1, &count);
-  const npy_intp done =
-      convert_objects(bytes_of(as_array(row)), PySequence_Fast_ITEMS(numbers.ptr()),
-                      std::min(count, Py_SIZE(numbers.ptr())), {*format, *cast, false});
-  return done == count ? row : nb::none();
+  const bool fits = rank && is_plain_sequence(numbers.ptr()) &&
+                    Py_SIZE(numbers.ptr()) == PyArray_DIM(target, rank - 1);
+  return fits ? common_row(numbers, PyArray_DESCR(target), cast) : nb::none();
 }
 
 // `tensor` owns the array's memory, if it is not null.

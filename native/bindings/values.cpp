@@ -143,6 +143,18 @@ nb::object CommonValue::as_array() const {
   return array;
 }
 
+nb::object common_row(nb::handle numbers, PyArray_Descr* dtype, nb::handle cast_name) {
+  const NumberFormat* format = format_of(dtype);
+  const std::optional<Cast> cast = find_cast(cast_name.ptr());
+  if (!format || !cast || !is_plain_sequence(numbers.ptr())) return nb::none();
+  const npy_intp count = Py_SIZE(numbers.ptr());
+  nb::object row = new_array(dtype, 1, &count);
+  const npy_intp done =
+      convert_objects(bytes_of(as_array(row)), PySequence_Fast_ITEMS(numbers.ptr()),
+                      std::min(count, Py_SIZE(numbers.ptr())), {*format, *cast, false});
+  return done == count ? row : nb::none();
+}
+
 const NumberFormat* format_of(PyArray_Descr* dtype) {
   const int number = dtype->type_num;
   const bool is_known = number >= 0 && number < kTypeNumbers && known[number].dtype &&
@@ -225,6 +237,12 @@ void bind_values(nb::module_& module) {
   });
   module.def("register_format", &register_format);
   module.def("common_value", &common_value, kAny, kAny, kAny);
+  module.def(
+      "common_row",
+      [](nb::handle numbers, nb::handle dtype, nb::handle cast) {
+        return common_row(numbers, as_dtype(dtype), cast);
+      },
+      kAny, nb::arg(), kAny);
   module.def("convert", &convert);
 }
 

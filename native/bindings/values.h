@@ -30,6 +30,9 @@ struct CommonValue {
   uint8_t bytes[16];
 };
 
+// A list or tuple of plain numbers as a vector. None if anything about it needs the Python rule.
+nb::object common_row(nb::handle numbers, PyArray_Descr* dtype, nb::handle cast);
+
 struct ObjectConversion {
   const NumberFormat& to;
   Cast cast;

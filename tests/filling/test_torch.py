@@ -30,6 +30,38 @@ def test_every_dtype_gets_the_bytes_that_numpy_does(name, device):
     assert raw(x) == expected.tobytes()
 
 
+@on_each_device
+@pytest.mark.parametrize("name", DTYPE_NAMES)
+def test_plain_numbers_keep_their_bits_through_torchs_operations(name, device):
+    dtype, payload = getattr(torch, name), np.uint32(0xFFC12345).view(np.float32)
+    limits = [-(2**63), 2**63 - 1, 1e300, -1e300, -np.inf]
+    for number in (True, 0, -0.0, -3, 1 + 2**-8 + 2**-40, 6e-8, 1e-40, 5e-324, payload, *limits):
+        try:
+            expected = full(3, number, name, cast="saturate").tobytes()
+        except tensorfill.FillValueError:
+            continue
+        x = full(3, number, dtype, device=device, cast="saturate")
+        assert raw(x) == raw(full_like(x, number, cast="saturate")) == expected, number
+        weight = torch.nn.Parameter(fill(x, 1), dtype.is_floating_point or dtype.is_complex)
+        with torch.no_grad():
+            assert raw(fill(weight, number, cast="saturate")) == expected, number
+
+
+@on_each_device
+@pytest.mark.parametrize("shape", [(), (0,), (1,), (2, 0, 3), (2, 1, 3)])
+def test_new_tensors_are_ordinary_in_any_mode(shape, device):
+    for mode in (torch.inference_mode, torch.no_grad, torch.enable_grad):
+        with mode():
+            model = torch.full(shape, 2, dtype=torch.int16, device=device)
+            for x in (
+                full(shape, 2, "int16", like="torch", device=model.device),
+                full_like(model, 2),
+            ):
+                assert torch.equal(x, model)
+                assert (x.stride(), x.is_inference()) == (model.stride(), model.is_inference())
+                assert (x._base, x.dtype) == (None, model.dtype)
+
+
 def test_like_chooses_the_kind_and_never_the_dtype():
     assert full(2, 1.5, like="torch").dtype == torch.float64
     assert full(2, 1, like=torch.zeros(1, device="meta")).device.type == "meta"

@@ -7,7 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.opencl import TINY_TILE_STYLES, styled_queue
-from support.strategies import as_bytes, broadcastable, layouts, random_array, random_bytes, seeds
+from support.strategies import (
+    NUMERIC_DTYPES,
+    as_bytes,
+    broadcastable,
+    layouts,
+    random_array,
+    random_bytes,
+    seeds,
+)
 
 import tensorfill
 
@@ -38,6 +46,36 @@ def test_fills_across_tiny_tiles_with_device_masks(styled, layout, seed, data):
     tensorfill.fill(x, value, where=where)
     np.copyto(as_bytes(layout.over(host)), as_bytes(value), where=selected)
     assert whole.get().tobytes() == host.tobytes()
+
+
+@given(st.sampled_from(NUMERIC_DTYPES).flatmap(layouts), seeds, st.booleans(), st.data())
+def test_plain_numbers_and_rows_of_them(styled, layout, seed, is_row, data):
+    host, whole, x = twin_views(styled, layout, seed)
+    selected, where = True, None
+    if data.draw(st.booleans()):
+        mask_layout = data.draw(layouts(np.dtype("u1"), layout.shape))
+        mask_host, mask_whole, where = twin_views(styled, mask_layout, seed + 1)
+        mask_host &= 0x82
+        mask_whole.set(mask_host)
+        selected = mask_layout.over(mask_host) != 0
+    for first in (0, 1):  # The second call finds its checks remembered.
+        is_row = is_row and bool(layout.shape)
+        value = [(first + at) % 2 for at in range(layout.shape[-1])] if is_row else first
+        tensorfill.fill(x, value, where=where)
+        np.copyto(layout.over(host), np.array(value, layout.dtype), where=selected)
+        assert whole.get().tobytes() == host.tobytes()
+
+
+def test_a_remembered_layout_is_checked_against_each_buffer(queue):
+    flags = cl.mem_flags
+    large, small, locked = (
+        cla.Array(queue, 8, "i4", data=cl.Buffer(queue.context, access, size))
+        for access, size in ((flags.READ_WRITE, 32), (flags.READ_WRITE, 31), (flags.READ_ONLY, 32))
+    )
+    assert tensorfill.fill(large, 1).get().tolist() == [1] * 8
+    for x, message in ((small, "buffer of 31"), (locked, "READ_ONLY")):
+        with pytest.raises(tensorfill.TargetError, match=message):
+            tensorfill.fill(x, 1)
 
 
 @pytest.mark.parametrize("period", [1, 3, 16, 20, 47, 48, 49, 64, 65])

@@ -57,6 +57,36 @@ def test_gradients_reach_the_kept_elements(device, case, dtype, data):
 
 
 @on_each_device
+@pytest.mark.parametrize("value", [-1, "-1"])
+@given(cases(first_axis_only=True), st.sampled_from(["left", "right", "center"]), st.integers(1, 4))
+def test_whole_tracked_rows(device, value, case, side, multiple_of):
+    options = {"side": side, "multiple_of": multiple_of}
+    expected = pad_batch(case.items, -1, "float32", **options)
+    leaves = [torch.tensor(item, dtype=torch.float32, device=device) for item in case.items]
+    batch = pad_batch(list(map(torch.nn.Parameter, leaves)), value, **options)
+    assert batch.values.requires_grad
+    assert batch.values.shape == expected.values.shape
+    assert batch.values.tolist() == expected.values.tolist()
+    assert batch.mask().tolist() == expected.mask().tolist()
+    assert batch.lengths.device == leaves[0].device
+
+
+@on_each_device
+def test_a_tracked_batch_is_dense_its_own_and_twice_differentiable(device):
+    items = [
+        torch.rand(size, 2, 2, 2, dtype=torch.float64, device=device)
+        .to(memory_format=torch.channels_last)
+        .requires_grad_()
+        for size in (2, 1)
+    ]
+    assert torch.autograd.gradgradcheck(lambda *each: pad_batch(list(each)).values ** 2, items)
+    for chosen in (items, items[:1]):
+        values = pad_batch(chosen).values
+        assert values.is_contiguous()
+        assert values.add_(5).min() >= 5 > items[0].max()
+
+
+@on_each_device
 def test_tracked_items_follow_the_cast(device):
     tricky = torch.tensor([1 + 2**-11 + 2**-40, 1e9], dtype=torch.float64, device=device)
     items = [tricky[:1].requires_grad_(), tricky]

@@ -16,6 +16,7 @@ FIXED_SIZE_DTYPES = [
         [("a", "u1"), ("b", "<f4")],
     )
 ]
+NUMERIC_DTYPES = [np.dtype(bool), *FIXED_SIZE_DTYPES[:11]]
 
 
 class Layout(NamedTuple):

@@ -77,6 +77,10 @@ class Adapter:
         """Raises TargetError, before anything is written, if `x` cannot be."""
         raise NotImplementedError
 
+    def fill_number(self, x: Any, number: Any, where: Any, cast: Any) -> bool:
+        """A whole fill, if it is a usual one. False leaves it, and any error, to the rule."""
+        return False
+
     def written(self, x: Any, region: Region) -> None:
         """Called after a kernel has written the region."""
 

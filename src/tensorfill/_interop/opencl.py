@@ -4,7 +4,6 @@ import math
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
 import pyopencl.array
 
 from tensorfill._backends.opencl import fill, views
@@ -16,7 +15,7 @@ from tensorfill._core.shapes import check_broadcast
 from tensorfill._core.types import Array, DType, Shape, Widths
 from tensorfill._core.values import fit_value
 from tensorfill._interop.base import Adapter, Destination, Launcher
-from tensorfill._registry import find_kernel
+from tensorfill._registry import KERNELS, find_kernel
 
 # A caller may assign to any of these after a plan was made.
 _placement = attrgetter("base_data", "offset", "shape", "strides", "dtype", "queue")
@@ -68,9 +67,12 @@ class OpenCLAdapter(Adapter):
         is_dense = strides == dense_layout(shape, dtype).strides  # Then nothing can overlap.
         return Region("opencl", view, shape, dtype, None if is_dense else strides)
 
+    def fill_number(self, x: Any, number: Any, where: Any, cast: Any) -> bool:
+        is_resident = where is None or isinstance(where, pyopencl.array.Array)
+        return is_resident and KERNELS["fill_number", "opencl"](x, number, where, cast)
+
     def resident_mask(self, where: Any, region: Region) -> views.View:
-        # PyOpenCL's comparisons give int8.
-        if where.dtype.type not in (np.bool, np.uint8, np.int8) and where.size:
+        if where.dtype.type not in views.MASK_TYPES and where.size:
             raise UnsupportedError(
                 f"where is of {where.dtype}; give booleans, such as `where != 0`"
             )

@@ -28,6 +28,9 @@ def register_spelling(spelling: str | type, dtype: DType, /) -> None: ...
 def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
     """A plain number as a 0-d array."""
 
+def common_row(values: object, dtype: DType, cast: object, /) -> Array | None:
+    """A list or tuple of plain numbers as a vector."""
+
 def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
 def register_torch(
     torch: object,

@@ -35,6 +35,8 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
            [0, 7, 0, 7]], dtype=int8)
     """
     adapter = adapter_for(x)
+    if adapter.fill_number(x, fill_value, where, cast):
+        return x
     region = adapter.writable(x)
     if adapter is MASKED and fill_value is np.ma.masked:
         check_cast(cast)

@@ -1,7 +1,7 @@
 """Kernels for OpenCL devices. A region is a `views.View` of a PyOpenCL array."""
 
 from tensorfill._backends.opencl import forks
-from tensorfill._core.dtypes import FIXED_SIZE_FAMILIES
+from tensorfill._core.dtypes import FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
 from tensorfill._registry import declare_devices, declare_kernels
 
 declare_kernels(
@@ -13,6 +13,9 @@ declare_kernels(
         "pad": f"{__name__}.pad:pad",
     },
     dtypes=FIXED_SIZE_FAMILIES,
+)
+declare_kernels(
+    "opencl", {"fill_number": f"{__name__}.direct:fill_number"}, dtypes=NUMERIC_FAMILIES
 )
 declare_devices(f"{__name__}.devices:list_devices")
 forks.watch()

@@ -54,6 +54,7 @@ def submit(
             pending += history
         try:
             pending = unfinished(pending)
+            was_idle = not pending
             event = None if commands else cl.enqueue_marker(queue, wait_for=pending or None)
             for kernel, global_size, local_size, arguments in commands:
                 kernel.set_args(*arguments)
@@ -67,7 +68,9 @@ def submit(
         for history, count in zip(histories, counts, strict=True):
             if history and history[-1] is event:  # Two views of one array.
                 continue
-            if count >= _MAX_EVENTS:  # The new event stands for those that it waits on.
+            if was_idle:
+                del history[:count]
+            elif count >= _MAX_EVENTS:  # The new event stands for those that it waits on.
                 history[:count] = [each for each in history[:count] if _blocks_when_freed(each)]
             history.append(event)
     return event

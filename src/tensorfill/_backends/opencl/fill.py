@@ -13,7 +13,7 @@ from tensorfill._backends.opencl.commands import Command, read_events, submit, u
 from tensorfill._backends.opencl.errors import translated
 from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
-from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, plan
+from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan
 from tensorfill._backends.opencl.views import View, allocate, may_overlap, upload
 from tensorfill._core.regions import without_repeats
 from tensorfill._core.types import Array, Shape
@@ -39,7 +39,7 @@ def write_commands(
         return []
     if isinstance(source.base, bytes):
         buffer, period = None, len(source.base)
-        pattern = (source.base * PATTERN_BYTES)[:PATTERN_BYTES]
+        pattern = as_pattern(source.base)
     else:
         buffer, period, pattern = source.base, 0, _NO_PATTERN
     memories = target.base, buffer, mask and mask.base
@@ -56,11 +56,7 @@ def write_commands(
         not is_new,
         _native.streaming_threshold(),
     )
-    local_size = (program.style.group_size,)
-    return [
-        (program.kernels[kernel, is_svm], global_size, local_size, (*memories, pattern, walk))
-        for kernel, global_size, walk in launches
-    ]
+    return program.commands(launches, (*memories, pattern), is_svm)
 
 
 def dense_copy(source: View) -> View:

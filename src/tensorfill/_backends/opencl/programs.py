@@ -45,6 +45,16 @@ class Program(NamedTuple):
     kernels: _Kernels
     style: Style
 
+    def commands(
+        self, launches: Iterable[Any], arguments: tuple[Any, ...], is_svm: tuple[bool, ...] = ()
+    ) -> list[Any]:
+        """`arguments` are all that a kernel takes but its walk."""
+        kernels, local_size = self.kernels, (self.style.group_size,)
+        return [
+            (kernels[name, is_svm], global_size, local_size, (*arguments, walk))
+            for name, global_size, walk in launches
+        ]
+
 
 def style_for(device: Any) -> Style:
     return CPU_STYLE if device.type & import_pyopencl().device_type.CPU else GPU_STYLE

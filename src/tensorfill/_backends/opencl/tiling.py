@@ -59,6 +59,10 @@ class _Tiles(NamedTuple):
     lanes: int  # The work items of a group that share a row.
 
 
+def as_pattern(value: bytes) -> bytes:
+    return (value * PATTERN_BYTES)[:PATTERN_BYTES]
+
+
 @lru_cache(maxsize=1024)
 def plan(
     style: Style,

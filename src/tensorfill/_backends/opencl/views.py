@@ -15,6 +15,8 @@ from tensorfill._core.errors import DeviceError, TargetError
 from tensorfill._core.types import Array, DType, Shape
 
 _READ_ONLY, _USE_HOST_PTR = cl.mem_flags.READ_ONLY, cl.mem_flags.USE_HOST_PTR
+# PyOpenCL's comparisons give int8.
+MASK_TYPES = (np.bool, np.uint8, np.int8)
 
 
 class View(NamedTuple):
@@ -54,7 +56,7 @@ def _host_address(base: Any, flags: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _read_layout(
+def read_layout(
     offset: int, shape: Shape, strides: tuple[int, ...], dtype: DType
 ) -> tuple[Layout, int, int]:
     """With its extent. PyOpenCL keeps NumPy's integers, which would overflow."""
@@ -65,7 +67,7 @@ def _read_layout(
 def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = False) -> View:
     """A PyOpenCL array, for commands on `queue`."""
     forks.check(queue)
-    layout, start, stop = _read_layout(x.offset, x.shape, x.strides, x.dtype)
+    layout, start, stop = read_layout(x.offset, x.shape, x.strides, x.dtype)
     base = x.base_data if stop > start else None
     is_buffer = isinstance(base, cl.MemoryObjectHolder)
     context, flags = (x.base_data.context, x.base_data.flags) if is_buffer else (x.context, 0)

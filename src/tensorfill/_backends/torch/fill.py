@@ -34,5 +34,6 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
 
 
 def _survives(value: Array) -> bool:
-    """As a Python number, which a flush-to-zero mode could take a subnormal's bits from."""
-    return np.array(value.item(), value.dtype).tobytes() == value.tobytes()
+    """As a Python number. A flush-to-zero mode could take a subnormal, and torch a NaN's sign."""
+    number = value.item()
+    return number == number and np.array(number, value.dtype).tobytes() == value.tobytes()

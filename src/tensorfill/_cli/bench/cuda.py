@@ -27,10 +27,26 @@ def _contest(ours: Contender, peer_name: str, peer: Contender, **options: Any) -
     return Contest(partial(finished, ours), {peer_name: partial(finished, peer)}, **options)
 
 
-def _fill() -> Iterator[Contest]:
-    x = _torch().zeros(1 << 28, device="cuda")
+def _fill(size: int) -> Iterator[Contest]:
+    x = _torch().zeros(size // 4, device="cuda")
     ours, peer = partial(tensorfill.fill, x, 1.5), partial(x.fill_, 1.5)
     yield _contest(ours, "torch fill_", peer, reset=x.zero_, bytes_written=x.nbytes)
+
+
+def zeroing(size: int) -> Contender:
+    """The card's write bandwidth: the seconds of torch's `zero_`, by the device's clock."""
+    torch = _torch()
+    x, marks = torch.empty(size // 4, device="cuda"), [torch.cuda.Event(True) for _ in range(2)]
+
+    def seconds() -> float:
+        x.zero_()  # Keeps the device busy while the rest is queued.
+        marks[0].record()
+        x.zero_()
+        marks[1].record()
+        marks[1].synchronize()
+        return float(marks[0].elapsed_time(marks[1])) / 1e3
+
+    return seconds
 
 
 def _full() -> Iterator[Contest]:
@@ -40,9 +56,9 @@ def _full() -> Iterator[Contest]:
     yield _contest(ours, "torch.full", peer, bytes_written=1 << 30)
 
 
-def _batch(source: str) -> Iterator[Contest]:
+def _batch(source: str, count: int) -> Iterator[Contest]:
     torch = _torch()
-    rows = [torch.tensor(row, device=source) for row in token_rows(200, 512)]
+    rows = [torch.tensor(row, device=source) for row in token_rows(count, 512)]
     yield _contest(
         lambda: tensorfill.pad_batch(rows, -1, device="cuda").values,
         "pad_sequence",
@@ -55,9 +71,11 @@ def _gradients() -> Iterator[Contest]:
 
 
 ROWS = [
-    Row("CUDA fill, 1 GiB", _fill),
+    Row("CUDA fill, 4 KiB", partial(_fill, 4 << 10)),
+    Row("CUDA fill, 1 GiB", partial(_fill, 1 << 30)),
     Row("CUDA full, 1 GiB", _full),
-    Row("CUDA pad_batch, 200 rows from the host", partial(_batch, "cpu")),
-    Row("CUDA pad_batch, 200 rows on the device", partial(_batch, "cuda")),
+    Row("CUDA pad_batch, 200 rows from the host", partial(_batch, "cpu", 200)),
+    Row("CUDA pad_batch, 8 rows on the device", partial(_batch, "cuda", 8)),
+    Row("CUDA pad_batch, 200 rows on the device", partial(_batch, "cuda", 200)),
     Row("CUDA pad_batch, 32 items, forward and backward", _gradients),
 ]

@@ -5,12 +5,14 @@ A call is timed until the queue has finished. Peers' kernels are built and bound
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tensorfill
+from tensorfill._cli.bench import cuda
 from tensorfill._cli.bench.fill import KIB, MIB
 from tensorfill._cli.bench.harness import Contender, Contest, Row, Unavailable, needed
 
@@ -80,6 +82,10 @@ def _dense(size: int, *, skip: int = 0, planned: bool = False) -> Iterator[Conte
     yield _contest(whole, ours, peers, size)
 
 
+def _seconds_of(timed: Any) -> float:
+    return timed if isinstance(timed, float) else (timed.profile.end - timed.profile.start) / 1e9
+
+
 def _by_the_device_clock(size: int) -> Iterator[Contest]:
     """A GPU fills 256 MiB in a few launch times, so its bandwidth shows only without them."""
     x, cl = _zeros(size // 4), needed("pyopencl")
@@ -87,9 +93,12 @@ def _by_the_device_clock(size: int) -> Iterator[Contest]:
     profiling = cl.command_queue_properties.PROFILING_ENABLE
     x = x.with_queue(cl.CommandQueue(x.context, properties=profiling))
     contest = _contest(x, tensorfill.prepare_fill(x, 1.5).run, _buffer_fills(x), size)
-    contest.reported_seconds = lambda event: (event.profile.end - event.profile.start) / 1e9
+    contest.reported_seconds = _seconds_of
     bare = _peer_kernel(x, "bare", (size // 16,), _VALUE)
     contest.yardsticks["bare 16-byte stores"] = partial(_finished, x.queue, bare)
+    if "NVIDIA" in x.queue.device.vendor:
+        with suppress(Unavailable):
+            contest.yardsticks["torch zero_"] = cuda.zeroing(size)
     yield contest
 
 

@@ -47,8 +47,16 @@ def arrays(count: int, longest: int, dtype: str | None = None) -> Iterator[Conte
     yield _batch(rows, peers, dtype=dtype)
 
 
-def _tensors() -> Iterator[Contest]:
-    rows = list(map(needed("torch").tensor, token_rows(200, 512)))
+def tensors(count: int, longest: int) -> Iterator[Contest]:
+    rows = list(map(needed("torch").tensor, token_rows(count, longest)))
+    yield _batch(rows, {"pad_sequence": _pad_sequence(rows)})
+
+
+def tracked(count: int, longest: int) -> Iterator[Contest]:
+    tensor = needed("torch").tensor
+    rows = [
+        tensor(row.astype(np.float32), requires_grad=True) for row in token_rows(count, longest)
+    ]
     yield _batch(rows, {"pad_sequence": _pad_sequence(rows)})
 
 
@@ -156,7 +164,7 @@ _SMALL = ((64, 64), "float32", ((2, 2), (2, 2)))
 ROWS = [
     Row("pad_batch, 200 lists of up to 512 ints", partial(lists, 200, 512), 6),
     Row("pad_batch, the same as int64 arrays", partial(arrays, 200, 512), 5),
-    Row("pad_batch, the same as torch tensors", _tensors),
+    Row("pad_batch, the same as torch tensors", partial(tensors, 200, 512)),
     Row("pad_batch, the same as an Arrow list array", _arrow, 3),
     Row("pad_batch, 64 lists of up to 50,000 ints", partial(lists, 64, 50_000)),
     Row("pad_batch, 32 speech items, up to 3000 by 80", _speech, 1.6),

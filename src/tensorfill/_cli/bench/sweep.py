@@ -61,6 +61,11 @@ ROWS = [
         for form in (pad.lists, pad.arrays)
         for count, longest in ((4, 16), (32, 128), (2000, 512), (20_000, 512), (100_000, 8))
     ),
+    *(
+        Row(f"pad_batch, {count} {name} of up to {longest}", partial(form, count, longest))
+        for name, form in (("tensors", pad.tensors), ("tensors with grad", pad.tracked))
+        for count, longest in ((4, 16), (32, 128), (500, 512))
+    ),
     Row("pad_batch, int64 arrays to int32", partial(pad.arrays, 200, 5000, "int32")),
     Row("pad_batch, int64 arrays to float32", partial(pad.arrays, 200, 5000, "float32")),
     *(
