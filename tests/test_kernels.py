@@ -65,6 +65,17 @@ def test_where_writes_selected_elements_only(target, layout, seed, density, data
     check_fill(target, layout, random_array(value_shape, layout.dtype, seed), mask, seed + 1)
 
 
+@pytest.mark.parametrize("spelling", ["u1", "S3", "u4", "V16"])
+def test_a_mask_whose_density_drifts(target, spelling):
+    dtype, count = np.dtype(spelling), 20_011
+    density = np.clip(0.5 + 0.6 * np.sin(np.arange(count) / 300), 0, 1)
+    mask = np.random.default_rng(0).random(count) < density
+    mask[5000:5200] = False
+    layout = Layout(dtype, (count,), (dtype.itemsize,), 65, count * dtype.itemsize + 200)
+    for shape in ((), (count,)):
+        check_fill(target, layout, random_array(shape, dtype, 1), mask)
+
+
 @given(layouts(), seeds, st.data())
 def test_a_plan_writes_what_fill_does(target, layout, seed, data):
     value = random_array(data.draw(broadcastable(layout.shape)), layout.dtype, seed)

@@ -7,7 +7,7 @@
 namespace tensorfill {
 namespace {
 
-constexpr size_t kMaskBlock = 64;
+constexpr ptrdiff_t kMaskBlock = 64;
 
 // A cell of kWidth bytes, or with kOdd of up to twice that, written as two overlapping pieces.
 template <size_t kWidth, bool kOdd>
@@ -24,13 +24,75 @@ struct Cell {
   Piece<kWidth> head, tail;
 };
 
-TENSORFILL_INLINE uint64_t selected_bits(const uint8_t* mask, ptrdiff_t stride, size_t count) {
+TENSORFILL_INLINE uint64_t selected_bits(const uint8_t* mask, ptrdiff_t stride, ptrdiff_t count) {
   if (stride == 1 && count == kMaskBlock) return nonzero_bits(mask);
   uint64_t bits = 0;
-  for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(count); ++i) {
+  for (ptrdiff_t i = 0; i < count; ++i) {
     bits |= uint64_t{mask[i * stride] != 0} << i;
   }
   return bits;
+}
+
+// For each byte, the positions of its set bits, one to a byte, and how many there are.
+struct BitPositions {
+  constexpr BitPositions() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (uint64_t bit = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) packed[byte] |= bit << 8 * counts[byte]++;
+      }
+    }
+  }
+  uint64_t packed[256] = {};
+  uint8_t counts[256] = {};
+};
+constexpr BitPositions kBitPositions;
+
+// As many cells as a byte can index.
+constexpr ptrdiff_t kGroupCells = 256, kGroupWords = kGroupCells / kMaskBlock;
+
+// With fewer bits a walk is quicker than listing them. With more, whole blocks are likely next.
+TENSORFILL_INLINE bool is_crowded(uint64_t bits) {
+  const int count = bits ? __builtin_popcountll(bits) : 0;
+  return 24 <= count && count <= 62;
+}
+
+// Stores to part of a line must read it first, and would fill the store buffer while they wait.
+TENSORFILL_INLINE void prefetch_group(const Cells& cells, ptrdiff_t first) {
+  if (cells.target_stride > 8 || first + kGroupCells > static_cast<ptrdiff_t>(cells.count)) return;
+  const uint8_t* group = cells.target + first * cells.target_stride;
+  for (ptrdiff_t at = 0; at < kGroupCells * cells.target_stride; at += kLineBytes) {
+    __builtin_prefetch(group + at, 1);
+  }
+}
+
+// Unlike a walk from each set bit to the next, no store here waits for the one before it.
+template <class Write>
+TENSORFILL_INLINE void write_listed(const uint64_t* words, ptrdiff_t first, const Write& write) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  uint8_t positions[kGroupCells + 8];
+  size_t count = 0;
+#pragma GCC unroll 8
+  for (size_t at = 0; at < kGroupCells / 8; ++at) {
+    const uint8_t byte = reinterpret_cast<const uint8_t*>(words)[at];
+    store(positions + count, kBitPositions.packed[byte] + 8 * at * kEachByte);
+    count += kBitPositions.counts[byte];
+  }
+  store(positions + count, positions[count - 1] * kEachByte);  // Writing it again is harmless.
+  for (size_t done = 0; done < count; done += 8) {
+#pragma GCC unroll 8
+    for (size_t at = 0; at < 8; ++at) write(first + positions[done + at]);
+  }
+}
+
+template <class Write>
+TENSORFILL_INLINE void write_set_bits(uint64_t bits, ptrdiff_t first, const Write& write) {
+  if (bits == ~uint64_t{0}) {
+    for (ptrdiff_t i = 0; i < kMaskBlock; ++i) write(first + i);
+    return;
+  }
+  for (int left = bits ? __builtin_popcountll(bits) : 0; left; --left, bits &= bits - 1) {
+    write(first + __builtin_ctzll(bits));
+  }
 }
 
 template <class Write>
@@ -41,23 +103,27 @@ TENSORFILL_INLINE void for_each_selected(const Cells cells, const Write& write) 
     for (ptrdiff_t i = 0; i < count; ++i) write(i);
     return;
   }
-  constexpr auto kBlock = static_cast<ptrdiff_t>(kMaskBlock);
   const auto bits_at = [&](ptrdiff_t first) {
-    const ptrdiff_t block = count - first < kBlock ? count - first : kBlock;
+    const ptrdiff_t block = count - first < kMaskBlock ? count - first : kMaskBlock;
     return selected_bits(cells.mask + first * cells.mask_stride, cells.mask_stride, block);
   };
-  // The inner loop's exit is mispredicted about once a block. Reading one block ahead and
-  // counting the bits lets the CPU find that out early, while the stores still drain.
+  // Reading one block ahead lets the CPU find a walk's end early, while the stores still drain.
   uint64_t next = bits_at(0);
-  for (ptrdiff_t first = 0; first < count; first += kBlock) {
-    uint64_t bits = next;
-    if (first + kBlock < count) next = bits_at(first + kBlock);
-    if (bits == ~uint64_t{0}) {
-      for (ptrdiff_t i = 0; i < kBlock; ++i) write(first + i);
-      continue;
-    }
-    for (int left = bits ? __builtin_popcountll(bits) : 0; left; --left, bits &= bits - 1) {
-      write(first + __builtin_ctzll(bits));
+  for (ptrdiff_t first = 0; first < count;) {
+    const uint64_t bits = next;
+    if (is_crowded(bits) && first + kGroupCells < count) {
+      uint64_t words[kGroupWords] = {bits};
+      for (ptrdiff_t word = 1; word < kGroupWords; ++word) {
+        words[word] = bits_at(first + word * kMaskBlock);
+      }
+      next = bits_at(first + kGroupCells);
+      prefetch_group(cells, first + 2 * kGroupCells);
+      write_listed(words, first, write);
+      first += kGroupCells;
+    } else {
+      if (first + kMaskBlock < count) next = bits_at(first + kMaskBlock);
+      write_set_bits(bits, first, write);
+      first += kMaskBlock;
     }
   }
 }

@@ -1,6 +1,7 @@
 """Torch tensors. Plain CPU memory goes to the CPU kernels, and the rest to torch's operations."""
 
 import math
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -34,11 +35,20 @@ def _empty(shape: Shape, dtype: DType, device: Any, **options: Any) -> Tensor:
             raise RuntimeError(str(error)) from error
 
 
+@lru_cache(maxsize=64)
+def _teach_malloc(mebibytes: int) -> None:
+    """glibc recycles requests up to the size of the largest block that it has freed. With
+    THP_MEM_ALLOC_ENABLE torch asks for a page more than it frees, and would never get there."""
+    if (size := (mebibytes + 2) << 20) <= _MIN_RECYCLED_BYTES:
+        np.empty(size - (64 << 10), np.uint8)
+
+
 def _view_of_new(tensor: Tensor) -> Array | None:
     """None where the CPU's kernels must not write it: on a device, or under a tracer."""
     array = None if tensors.is_recording() else tensors.host_view(tensor)
     if array is not None and array.nbytes >= _native.LARGE_BYTES:
         _native.prefer_huge_pages(tensor.data_ptr(), array.nbytes)
+        _teach_malloc(array.nbytes >> 20)
     return array
 
 
