@@ -1,6 +1,7 @@
 #include "fill.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "dispatch.h"
 #include "thread_pool.h"
@@ -146,6 +147,38 @@ class CellGrid {
   size_t cell_bytes_, period_ = 0, cell_count_ = 1;
 };
 
+// Few enough lines that they stay in the second cache even if they all fall in a few of its sets.
+constexpr ptrdiff_t kStripCells = 256;
+
+// Whether a value or mask is transposed: each cell of a row is in a line that later rows share.
+bool reads_across_lines(const Walk& walk) {
+  if (walk.rank < 2 || walk.rank == kMaxRank || walk.axes[0].size < 4 * kStripCells) return false;
+  const auto crosses = [&](ptrdiff_t Steps::* operand) {
+    const size_t along = std::abs(walk.axes[0].strides.*operand);
+    const size_t down = std::abs(walk.axes[1].strides.*operand);
+    return along >= kLineBytes && down > 0 && down < kLineBytes;
+  };
+  return crosses(&Steps::value) || crosses(&Steps::mask);
+}
+
+// Goes down narrow strips of the two inner axes, so that a line is used up while it is in cache.
+void write_in_strips(const FillOperands& operands, Walk& walk) {
+  const Axis row = walk.axes[0];
+  const ptrdiff_t strips = row.size / kStripCells;
+  if (const ptrdiff_t rest = row.size % kStripCells) {
+    Walk last = walk;
+    last.start.add(row.strides, strips * kStripCells);
+    last.axes[0].size = rest;
+    CellGrid(operands, last).write();
+  }
+  std::copy_backward(walk.axes + 2, walk.axes + walk.rank, walk.axes + walk.rank + 1);
+  ++walk.rank;
+  walk.axes[0].size = kStripCells;
+  walk.axes[2] = {strips, {0, 0, 0}};
+  walk.axes[2].strides.add(row.strides, kStripCells);
+  CellGrid(operands, walk).write();
+}
+
 }  // namespace
 
 void fill_dense(const FillOperands& operands, size_t bytes) {
@@ -164,6 +197,7 @@ void fill_strided(const FillOperands& operands, Walk& walk) {
     if (walk.axes[axis].size == 0) return;
   }
   walk.simplify();
+  if (reads_across_lines(walk)) return write_in_strips(operands, walk);
   CellGrid(operands, walk).write();
 }
 

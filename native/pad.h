@@ -20,6 +20,13 @@ struct Canvas {
   Cast cast;
 };
 
+// Where the padding goes, as SIDES in _core/batch_layout.py.
+enum class Side { kRight, kLeft, kCenter };
+
+inline ptrdiff_t gap_before(Side side, ptrdiff_t padding) {
+  return side == Side::kRight ? 0 : side == Side::kLeft ? padding : padding / 2;
+}
+
 // Along one axis, `count` elements of an item, from its `skip`th, land after `before` of padding.
 struct Span {
   ptrdiff_t skip, count, before;

@@ -110,6 +110,16 @@ def test_fills_that_are_split_up(target, shape, strides, value_shape, mask_shape
     check_fill(target, layout, random_array(value_shape, layout.dtype, 1), mask)
 
 
+@pytest.mark.parametrize("shape", [(5, 1024), (3, 70, 1301)])
+def test_a_transposed_value_and_mask(target, shape):
+    dtype = np.dtype("u4")
+    layout = Layout(dtype, shape, np.empty(shape, dtype).strides, 68, 4 * np.prod(shape) + 200)
+    value = np.asfortranarray(random_array((100, shape[-1]), dtype, 1))[: shape[-2]]
+    mask = np.asfortranarray(random_bytes((100, shape[-1]), 2) < 128)[: shape[-2], ::-1]
+    check_fill(target, layout, value)
+    check_fill(target, layout, value[0, 0, ...], mask)
+
+
 def test_the_gaps_between_fields_are_kept(target):
     dtype = np.dtype(
         {"names": ["a", "c"], "formats": ["u1", "<u2"], "offsets": [1, 5], "itemsize": 8}

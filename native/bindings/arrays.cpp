@@ -4,6 +4,7 @@
 
 #include "../allocator.h"
 #include "../platform.h"
+#include "values.h"
 
 namespace tensorfill {
 namespace {
@@ -37,24 +38,12 @@ class RecyclingScope {
   nb::object previous_;
 };
 
-nb::object array_over(PyArray_Descr* dtype, int rank, const npy_intp* sizes,
-                      const npy_intp* strides = nullptr, void* data = nullptr) {
-  Py_INCREF(dtype);
-  return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, strides, data,
-                                      data ? NPY_ARRAY_WRITEABLE : 0, nullptr));
-}
-
-bool read_size(PyObject* object, npy_intp& size) {
-  if (!PyLong_CheckExact(object)) return false;
-  int overflow;
-  size = PyLong_AsLongLongAndOverflow(object, &overflow);
-  return size >= 0;
-}
+bool read_size(PyObject* object, npy_intp& size) { return read_integer(object, size) && size >= 0; }
 
 nb::object common_shape(nb::handle object, size_t item_bytes) {
   Shape shape;
   if (!read_shape(object, item_bytes, shape)) return nb::none();
-  return PyTuple_CheckExact(object.ptr()) ? nb::borrow(object) : as_tuple(shape.sizes, shape.rank);
+  return as_tuple(shape.sizes, shape.rank);
 }
 
 nb::object empty(nb::handle sizes, nb::handle dtype) {
@@ -113,35 +102,67 @@ Extent::Extent(const uint8_t* data, int rank, const npy_intp* sizes, const npy_i
   if (std::count(sizes, sizes + rank, 0)) low_ = high_ = 0;
 }
 
+bool Shape::fits(size_t item_bytes) const {
+  npy_intp bytes = item_bytes ? item_bytes : 1;
+  return std::none_of(sizes, sizes + rank, [&](npy_intp size) {
+    return size && __builtin_mul_overflow(bytes, size, &bytes);
+  });
+}
+
+bool broadcasts_to(PyArrayObject* operand, int rank, const npy_intp* sizes) {
+  const int missing = rank - PyArray_NDIM(operand);
+  for (int axis = 0; missing >= 0 && axis < PyArray_NDIM(operand); ++axis) {
+    const npy_intp size = PyArray_DIM(operand, axis);
+    if (size != 1 && size != sizes[missing + axis]) return false;
+  }
+  return missing >= 0;
+}
+
+bool read_integer(PyObject* object, npy_intp& value) {
+  if (PyLong_CheckExact(object)) {
+    int overflow;
+    value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow;
+  }
+  const PyArray_Descr* dtype = dtype_of_number(object);
+  return dtype && PyDataType_ISINTEGER(dtype) &&
+         convert_object(reinterpret_cast<uint8_t*>(&value), object, kInt64Format, Cast::kExact);
+}
+
 bool read_shape(nb::handle object, size_t item_bytes, Shape& shape) {
   PyObject* single = object.ptr();
-  const bool is_sequence = is_plain_sequence(single);
+  const bool is_sequence =
+      is_plain_sequence(single) ||
+      (PyTuple_Check(single) && std::string_view(Py_TYPE(single)->tp_name) == "torch.Size");
   const Py_ssize_t rank = is_sequence ? Py_SIZE(single) : 1;
   if (rank > NPY_MAXDIMS) return false;
   PyObject* const* sizes = is_sequence ? PySequence_Fast_ITEMS(single) : &single;
-  shape.rank = static_cast<int>(rank);
-  npy_intp bytes = item_bytes ? item_bytes : 1;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    npy_intp& size = shape.sizes[axis];
-    if (!read_size(sizes[axis], size)) return false;
-    if (size && __builtin_mul_overflow(bytes, size, &bytes)) return false;
+  for (shape.rank = 0; shape.rank < rank; ++shape.rank) {
+    if (!read_size(sizes[shape.rank], shape.sizes[shape.rank])) return false;
   }
-  return true;
+  return shape.fits(item_bytes);
 }
 
-nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes) {
+nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes, bool is_fortran) {
   size_t bytes = PyDataType_ELSIZE(dtype);
   for (int axis = 0; axis < rank; ++axis) bytes *= sizes[axis];
-  if (bytes < allocator::kLargeBytes) return array_over(dtype, rank, sizes);
+  const auto allocate = [&] {
+    Py_INCREF(dtype);
+    return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, nullptr, nullptr,
+                                        is_fortran, nullptr));
+  };
+  if (bytes < allocator::kLargeBytes) return allocate();
   RecyclingScope recycling;
-  return array_over(dtype, rank, sizes);
+  return allocate();
 }
 
 nb::object new_view(PyArray_Descr* dtype, int rank, const npy_intp* sizes, const npy_intp* strides,
                     const void* data, nb::handle owner) {
   static char nothing;  // An empty tensor's address may be null, and NumPy would then allocate.
-  nb::object array =
-      array_over(dtype, rank, sizes, strides, data ? const_cast<void*>(data) : &nothing);
+  Py_INCREF(dtype);
+  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, strides,
+                                                  data ? const_cast<void*>(data) : &nothing,
+                                                  NPY_ARRAY_WRITEABLE, nullptr));
   if (PyArray_SetBaseObject(as_array(array), owner.inc_ref().ptr()) < 0) throw nb::python_error();
   return array;
 }

@@ -7,6 +7,8 @@ namespace tensorfill {
 
 struct Shape {
   size_t count() const { return PyArray_MultiplyList(sizes, rank); }
+  // Whether its bytes fit 63 bits, with any axis of no elements left out.
+  bool fits(size_t item_bytes) const;
 
   int rank = 0;
   npy_intp sizes[NPY_MAXDIMS];
@@ -24,12 +26,18 @@ class Extent {
   uintptr_t low_, high_;
 };
 
-// From a plain int, or a tuple or list of them. False for anything else, and for a shape whose
-// bytes would not fit 63 bits.
+bool broadcasts_to(PyArrayObject* operand, int rank, const npy_intp* sizes);
+
+// From an exact int or a NumPy integer that fits 64 bits.
+bool read_integer(PyObject* object, npy_intp& value);
+
+// From such an integer, or a tuple, list or torch.Size of them. False for anything else, and
+// unless the shape fits.
 bool read_shape(nb::handle object, size_t item_bytes, Shape& shape);
 
-// In C order and uninitialised. A large one comes from the recycling allocator.
-nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes);
+// Uninitialised. A large one comes from the recycling allocator.
+nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes,
+                     bool is_fortran = false);
 
 // A writable array over memory that `owner` keeps alive. Strides are in bytes.
 nb::object new_view(PyArray_Descr* dtype, int rank, const npy_intp* sizes, const npy_intp* strides,

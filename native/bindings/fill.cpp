@@ -13,7 +13,7 @@ bool fill(nb::handle target, nb::handle value, nb::handle mask) {
       !PyArray_EquivTypes(dtype, PyArray_DESCR(as_array(value)))) {
     return false;
   }
-  write(as_array(target), as_array(value), mask.is_none() ? nullptr : as_array(mask));
+  write(as_array(target), Value(value), mask.is_none() ? nullptr : as_array(mask));
   return true;
 }
 
@@ -31,49 +31,41 @@ bool has_safe_strides(PyArrayObject* array, bool is_uniform) {
   return true;
 }
 
-// One plain number for each element of the last axis: a colour.
-nb::object read_row(nb::handle numbers, PyArrayObject* target, nb::handle cast) {
-  const int rank = PyArray_NDIM(target);
-  const bool fits = rank && is_plain_sequence(numbers.ptr()) &&
-                    Py_SIZE(numbers.ptr()) == PyArray_DIM(target, rank - 1);
-  return fits ? common_row(numbers, PyArray_DESCR(target), cast) : nb::none();
-}
-
 // `tensor` owns the array's memory, if it is not null.
-bool fill_memory(PyArrayObject* array, const torch::Tensor* tensor, nb::handle number,
-                 nb::handle selection, nb::handle cast) {
-  PyArrayObject* mask = selection.is_none() ? nullptr : as_array(selection);
-  const CommonValue value(number, PyArray_DESCR(array), cast);
-  const nb::object row = value ? nb::none() : read_row(number, array, cast);
-  if ((!value && row.is_none()) || !PyArray_ISWRITEABLE(array) ||
-      !has_safe_strides(array, value && !mask)) {
+bool fill_memory(PyArrayObject* array, const torch::Tensor* tensor, nb::handle given,
+                 nb::handle where, nb::handle cast) {
+  const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
+  if (selection.is_none() != where.is_none()) return false;
+  PyArrayObject* mask = where.is_none() ? nullptr : as_array(selection);
+  const Value value(given, PyArray_DESCR(array), cast);
+  const int rank = PyArray_NDIM(array);
+  if (!value || !value.broadcasts_to(rank, PyArray_DIMS(array)) || value.overlaps(array) ||
+      !PyArray_ISWRITEABLE(array) || !has_safe_strides(array, value.number() && !mask)) {
     return false;
   }
-  if (mask && (PyArray_TYPE(mask) != NPY_BOOL || !broadcasts_to(mask, array) ||
+  if (mask && (PyArray_TYPE(mask) != NPY_BOOL || !broadcasts_to(mask, rank, PyArray_DIMS(array)) ||
                Extent(mask).overlaps(Extent(array)))) {
     return false;
   }
   if (tensor) tensor->mark_written();
-  write(array, value ? Value(value) : Value(as_array(row)), mask);
+  write(array, value, mask);
   return true;
 }
 
-bool fill_tensor(nb::handle target, nb::handle number, nb::handle selection, nb::handle cast) {
+bool fill_tensor(nb::handle target, nb::handle given, nb::handle where, nb::handle cast) {
   const auto tensor = torch::read_if_eager(target);
   if (!tensor || tensor->is_inference()) return false;
   if (const nb::object memory = tensor->memory(); !memory.is_none()) {
-    return fill_memory(as_array(memory), &*tensor, number, selection, cast);
+    return fill_memory(as_array(memory), &*tensor, given, where, cast);
   }
-  const CommonValue value(number, tensor->dtype(), cast);
-  return value && selection.is_none() && tensor->fill(value);
+  const CommonValue value(given, tensor->dtype(), cast);
+  return value && tensor->fill(value, where);
 }
 
-nb::object fill_number(nb::handle target, nb::handle number, nb::handle where, nb::handle cast) {
-  const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
-  if (selection.is_none() != where.is_none()) return nb::none();
+nb::object fill_number(nb::handle target, nb::handle given, nb::handle where, nb::handle cast) {
   const bool is_done = PyArray_CheckExact(target.ptr())
-                           ? fill_memory(as_array(target), nullptr, number, selection, cast)
-                           : fill_tensor(target, number, selection, cast);
+                           ? fill_memory(as_array(target), nullptr, given, where, cast)
+                           : fill_tensor(target, given, where, cast);
   return is_done ? nb::borrow(target) : nb::none();
 }
 

@@ -1,4 +1,8 @@
 // New arrays and tensors of one value.
+#include <algorithm>
+#include <limits>
+#include <utility>
+
 #include "../allocator.h"
 #include "torch.h"
 #include "write.h"
@@ -6,20 +10,20 @@
 namespace tensorfill {
 namespace {
 
-nb::object full(const Shape& shape, const Value& value) {
-  const size_t item_bytes = PyDataType_ELSIZE(value.dtype);
+nb::object full(const Shape& shape, const Value& value, bool is_fortran = false) {
+  const size_t item_bytes = PyDataType_ELSIZE(value.dtype());
   // Fresh pages are zero already, and cost nothing until they are touched.
   if (shape.count() * item_bytes >= allocator::kLargeBytes && value.is_zero()) {
     const auto zeros = [&] {
-      Py_INCREF(value.dtype);
-      return PyArray_Zeros(shape.rank, shape.sizes, value.dtype, 0);
+      Py_INCREF(value.dtype());
+      return PyArray_Zeros(shape.rank, shape.sizes, value.dtype(), is_fortran);
     };
     if (PyObject* result = zeros()) return nb::steal(result);
     PyErr_Clear();
     allocator::release_cache();
     return checked(zeros());
   }
-  nb::object result = new_array(value.dtype, shape.rank, shape.sizes);
+  nb::object result = new_array(value.dtype(), shape.rank, shape.sizes, is_fortran);
   write(as_array(result), value);
   return result;
 }
@@ -29,68 +33,112 @@ nb::object full_of_array(nb::handle sizes, nb::handle value) {
   Shape shape;
   const bool is_bytes = !PyDataType_REFCHK(dtype);
   if (!is_bytes || !read_shape(sizes, PyDataType_ELSIZE(dtype), shape)) return nb::none();
-  return full(shape, as_array(value));
+  return full(shape, Value(value));
 }
 
-// `device` is None for the CPU.
-nb::object full_tensor(const Shape& shape, const CommonValue& value, nb::handle device) {
-  if (!device.is_none() && !torch::is_cpu(device)) return torch::full_on(device, shape, value);
-  const torch::NewTensor result(shape, value.dtype);
-  if (result.memory.is_none()) return nb::none();
-  write(as_array(result.memory), value);
-  return result.tensor;
-}
+// The kind of a result, and its place.
+struct Destination {
+  bool is_tensor = false, is_fortran = false;
+  nb::object device = nb::none();  // None for the CPU.
 
-nb::object full_number(nb::handle sizes, nb::handle number, nb::handle dtype, nb::handle order,
-                       nb::handle like, nb::handle device, nb::handle cast) {
-  PyArray_Descr* of_torch = torch::numpy_dtype(dtype);
-  const auto value =
-      of_torch ? CommonValue(number, of_torch, cast) : CommonValue(number, dtype, cast);
-  Shape shape;
-  if (!value || as_text(order) != "C" ||
-      !read_shape(sizes, PyDataType_ELSIZE(value.dtype), shape)) {
+  void follow(nb::handle model, const torch::Tensor& tensor) {
+    is_tensor = true;
+    if (tensor.layout().device_type != dlpack::kCpu) device = nb::getattr(model, "device");
+  }
+
+  // find_destination of _interop, for NumPy and torch.
+  bool read(nb::handle like, nb::handle given_device, nb::handle dtype) {
+    if (as_text(like) == "numpy" || PyArray_CheckExact(like.ptr())) {
+      return given_device.is_none() || as_text(given_device) == "cpu";
+    }
+    if (torch::is_tensor(like)) {
+      const auto tensor = given_device.is_none() ? torch::read_if_eager(like) : std::nullopt;
+      if (tensor) follow(like, *tensor);
+      return tensor.has_value();
+    }
+    if (!like.is_none() && as_text(like) != "torch") return false;
+    is_tensor = !like.is_none() || torch::numpy_dtype(dtype);
+    if (given_device.is_none() || as_text(given_device) == "cpu") return true;
+    if (!torch::is_device(given_device) || !torch::is_eager()) return false;
+    is_tensor = true;
+    if (!torch::is_cpu(given_device)) device = nb::borrow(given_device);
+    return true;
+  }
+};
+
+nb::object full_in(const Destination& destination, const Shape& shape, nb::handle given,
+                   PyArray_Descr* dtype, nb::handle cast) {
+  const Value value(given, dtype, cast);
+  if (!value || !shape.fits(PyDataType_ELSIZE(value.dtype())) ||
+      !value.broadcasts_to(shape.rank, shape.sizes)) {
     return nb::none();
   }
-  if (like.is_none() && device.is_none() && !of_torch) return full(shape, value);
-  const bool is_for_torch = (like.is_none() || as_text(like) == "torch") &&
-                            (device.is_none() || torch::is_device(device));
-  return is_for_torch && torch::is_eager() ? full_tensor(shape, value, device) : nb::none();
+  if (!destination.is_tensor) return full(shape, value, destination.is_fortran);
+  if (destination.is_fortran) return nb::none();
+  if (!destination.device.is_none()) {
+    return value.number() ? torch::full_on(destination.device, shape, value.number()) : nb::none();
+  }
+  const NewResult result(shape, value.dtype(), true);
+  if (!result) return nb::none();
+  write(result.memory(), value);
+  return result.object();
 }
 
-// False if the new dtype's bytes would not fit 63 bits.
+nb::object full_number(nb::handle sizes, nb::handle given, nb::handle spelling, nb::handle order,
+                       nb::handle like, nb::handle device, nb::handle cast) {
+  Destination destination;
+  destination.is_fortran = as_text(order) == "F";
+  Shape shape;
+  PyArray_Descr* dtype;
+  const bool is_plain = (destination.is_fortran || as_text(order) == "C") &&
+                        read_shape(sizes, 1, shape) && read_dtype(spelling, nullptr, dtype) &&
+                        destination.read(like, device, spelling);
+  return is_plain ? full_in(destination, shape, given, dtype, cast) : nb::none();
+}
+
+// Takes the model's shape, and tells whether its axes run from outermost to innermost.
 template <class Size>
-bool copy_shape(const Size* sizes, int rank, const CommonValue& value, Shape& shape) {
-  npy_intp bytes = PyDataType_ELSIZE(value.dtype);
-  for (shape.rank = 0; shape.rank < rank; ++shape.rank) {
-    const npy_intp size = shape.sizes[shape.rank] = sizes[shape.rank];
-    if (size && __builtin_mul_overflow(bytes, size, &bytes)) return false;
+bool copy_shape(int rank, const Size* sizes, const Size* strides, Shape& shape) {
+  shape.rank = rank;
+  std::copy_n(sizes, rank, shape.sizes);
+  Size outer = std::numeric_limits<Size>::max();
+  for (int axis = 0; axis < rank; ++axis) {
+    if (sizes[axis] <= 1 || strides[axis] == 0) continue;
+    if (std::abs(strides[axis]) > std::exchange(outer, std::abs(strides[axis]))) return false;
   }
   return true;
 }
 
-nb::object full_like_number(nb::handle model, nb::handle number, nb::handle dtype, nb::handle order,
-                            nb::handle sizes, nb::handle device, nb::handle cast) {
-  const std::string_view letter = as_text(order);
-  if (!sizes.is_none() || !device.is_none() || (letter != "K" && letter != "C")) return nb::none();
-  const auto read_value = [&](PyArray_Descr* own) {
-    PyArray_Descr* evident = dtype.is_none() ? own : torch::numpy_dtype(dtype);
-    return evident ? CommonValue(number, evident, cast) : CommonValue(number, dtype, cast);
-  };
+nb::object full_like_number(nb::handle model, nb::handle given, nb::handle spelling,
+                            nb::handle order, nb::handle sizes, nb::handle device,
+                            nb::handle cast) {
+  const bool keeps_order = as_text(order) == "K";
+  if (!sizes.is_none() || !device.is_none() || !(keeps_order || as_text(order) == "C")) {
+    return nb::none();
+  }
+  Destination destination;
   Shape shape;
+  PyArray_Descr* dtype;
+  bool is_in_order;
   if (PyArray_CheckExact(model.ptr())) {
     PyArrayObject* array = as_array(model);
-    const CommonValue value = read_value(PyArray_DESCR(array));
-    const bool is_plain = value && PyArray_IS_C_CONTIGUOUS(array) && !torch::numpy_dtype(dtype) &&
-                          copy_shape(PyArray_DIMS(array), PyArray_NDIM(array), value, shape);
-    return is_plain ? full(shape, value) : nb::none();
+    dtype = PyArray_DESCR(array);
+    is_in_order =
+        copy_shape(PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array), shape);
+    destination.is_tensor = torch::numpy_dtype(spelling);
+    destination.is_fortran =
+        keeps_order && !is_in_order && PyArray_IS_F_CONTIGUOUS(array) && shape.count();
+  } else if (const auto tensor = torch::read_if_eager(model)) {
+    const dlpack::Tensor& layout = tensor->layout();
+    dtype = tensor->dtype();
+    is_in_order = copy_shape(layout.rank, layout.shape, layout.strides, shape);
+    destination.follow(model, *tensor);
+  } else {
+    return nb::none();
   }
-  const auto tensor = torch::read_if_eager(model);
-  if (!tensor || !tensor->is_contiguous()) return nb::none();
-  const dlpack::Tensor& layout = tensor->layout();
-  const CommonValue value = read_value(tensor->dtype());
-  if (!value || !copy_shape(layout.shape, layout.rank, value, shape)) return nb::none();
-  if (layout.device_type == dlpack::kCpu) return full_tensor(shape, value, nb::none());
-  return full_tensor(shape, value, nb::getattr(model, "device"));
+  const bool is_plain =
+      (is_in_order || !keeps_order || destination.is_fortran) && read_dtype(spelling, dtype, dtype);
+  return is_plain ? full_in(destination, shape, given, dtype, cast) : nb::none();
 }
 
 }  // namespace

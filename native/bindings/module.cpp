@@ -11,6 +11,8 @@ NB_MODULE(tensorfill_core, module) {
   tensorfill::bind_dlpack(module);
   tensorfill::bind_torch(module);
   tensorfill::bind_fill(module);
+  tensorfill::bind_fill_value(module);
+  tensorfill::bind_mask(module);
   tensorfill::bind_full(module);
   tensorfill::bind_shortcut(module);
   tensorfill::bind_pad(module);

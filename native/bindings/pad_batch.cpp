@@ -7,6 +7,7 @@
 
 #include "arrays.h"
 #include "canvas.h"
+#include "fill_value.h"
 #include "item_table.h"
 
 namespace tensorfill {
@@ -15,12 +16,9 @@ namespace {
 // Reading a Python number or converting one takes about as long as copying this many.
 constexpr size_t kElementCostFactor = 8;
 
-// As SIDES in _core/batch_layout.py.
-enum Side { kRight, kLeft, kCenter };
-
 struct AxisRule {
   ptrdiff_t limit;
-  int side;
+  Side side;
   bool keeps_end;
 };
 
@@ -31,7 +29,7 @@ class PlacedTable final : public Items {
     require(table.size() == canvas.slots && (table.rank() == 0 || table.rank() == canvas.rank),
             "the items do not fit the result");
     for (int axis = 0; axis < canvas.rank; ++axis) {
-      rules_[axis] = {canvas.shape[axis], kRight, false};
+      rules_[axis] = {canvas.shape[axis], Side::kRight, false};
     }
     for (nb::handle rule : rules) {
       require(PyTuple_Check(rule.ptr()) && Py_SIZE(rule.ptr()) >= 4, "bad rule");
@@ -41,7 +39,7 @@ class PlacedTable final : public Items {
       const ptrdiff_t axis = field(0), limit = field(1);
       require(0 <= axis && axis < canvas.rank && 0 <= limit && limit <= canvas.shape[axis],
               "a rule does not fit the result");
-      rules_[axis] = {limit, static_cast<int>(field(2)),
+      rules_[axis] = {limit, static_cast<Side>(field(2)),
                       PyTuple_GET_ITEM(rule.ptr(), 3) == Py_True};
     }
   }
@@ -63,8 +61,7 @@ class PlacedTable final : public Items {
     for (int axis = 0; axis < canvas_.rank; ++axis) {
       const AxisRule& rule = rules_[axis];
       const ptrdiff_t extent = table_.extent(entry, axis), count = std::min(extent, rule.limit);
-      const ptrdiff_t padding = canvas_.shape[axis] - count;
-      const ptrdiff_t before = rule.side == kRight ? 0 : rule.side == kLeft ? padding : padding / 2;
+      const ptrdiff_t before = gap_before(rule.side, canvas_.shape[axis] - count);
       spans[axis] = {rule.keeps_end ? extent - count : 0, count, before};
     }
     if (entry.list || !routes_[entry.dtype].is_native) return {nullptr, nullptr, nullptr};
@@ -193,10 +190,11 @@ nb::object pad_batch_number(const ItemTable& table, nb::handle options, nb::hand
   nb::list rule_list;
   bool truncates = false;
   if (!plan_layout(table, options, shape, rule_list, truncates)) return nb::none();
-  const CommonValue value(
-      number, dtype.is_none() ? evident_dtype(table, truncates) : as_dtype(dtype), cast);
+  PyArray_Descr* chosen = dtype.is_none() ? evident_dtype(table, truncates) : as_dtype(dtype);
+  if (!chosen) return nb::none();
+  const CommonValue value(number, chosen, cast);
   const nb::object sizes = as_tuple(shape.sizes, shape.rank);
-  if (!value || !read_shape(sizes, PyDataType_ELSIZE(value.dtype), shape)) return nb::none();
+  if (!value || !shape.fits(PyDataType_ELSIZE(value.dtype))) return nb::none();
   const nb::object result =
       stage.is_none() ? new_array(value.dtype, shape.rank, shape.sizes)
                       : stage(sizes, nb::handle(reinterpret_cast<PyObject*>(value.dtype)));

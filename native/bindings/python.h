@@ -84,6 +84,8 @@ void bind_arrays(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_fill(nb::module_& module);
+void bind_fill_value(nb::module_& module);
+void bind_mask(nb::module_& module);
 void bind_full(nb::module_& module);
 void bind_shortcut(nb::module_& module);
 void bind_pad(nb::module_& module);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "../allocator.h"
+#include "values.h"
 
 namespace tensorfill {
 namespace torch {
@@ -13,15 +14,31 @@ struct {
   PyObject *tensor_type = nullptr, *parameter_type, *dtype_type, *device_type;
   const dlpack::ExchangeApi* exchange;
   PyObject *numpy_dtypes, *torch_dtypes, *forward_ad_globals, *increment_version, *recorders;
-  PyObject *empty, *full, *dtype_and_device, *cpu;
+  PyObject *empty, *full, *pad, *dtype_and_device, *cpu;
   // For each torch dtype, new_empty of a CPU tensor. It takes half the time of torch.empty.
   PyObject* makers;
 } known;
 
-struct {
-  PyObject *current_level, *dtype, *fill, *is_conj, *is_inference, *is_neg, *nbytes, *requires_grad,
-      *storage_offset, *untyped_storage;
-} names;
+PyObject* intern(const char* text) {
+  return checked(PyUnicode_InternFromString(text)).release().ptr();
+}
+
+struct Names {
+  PyObject* contiguous = intern("contiguous");
+  PyObject* current_level = intern("_current_level");
+  PyObject* device = intern("device");
+  PyObject* dtype = intern("dtype");
+  PyObject* fill = intern("fill_");
+  PyObject* is_conj = intern("is_conj");
+  PyObject* is_inference = intern("is_inference");
+  PyObject* is_neg = intern("is_neg");
+  PyObject* masked_fill = intern("masked_fill_");
+  PyObject* nbytes = intern("nbytes");
+  PyObject* requires_grad = intern("requires_grad");
+  PyObject* storage_offset = intern("storage_offset");
+  PyObject* untyped_storage = intern("untyped_storage");
+};
+const Names* names;
 
 // Torch refuses by raising. The Python rule will meet the same refusal, and word it.
 void forget_refusal() {
@@ -92,12 +109,7 @@ void register_torch(nb::handle torch, nb::dict numpy_dtypes, nb::dict torch_dtyp
   const auto* exchange = static_cast<const dlpack::ExchangeApi*>(
       PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (exchange->major != 1 || !exchange->describe) return;
-  const auto name = [](const char* text) {
-    return checked(PyUnicode_InternFromString(text)).release().ptr();
-  };
-  names = {name("_current_level"), name("dtype"),          name("fill_"),  name("is_conj"),
-           name("is_inference"),   name("is_neg"),         name("nbytes"), name("requires_grad"),
-           name("storage_offset"), name("untyped_storage")};
+  names = new Names;
   const auto keep = [](nb::object object) { return object.release().ptr(); };
   known = {keep(tensor_type),
            keep(torch.attr("nn").attr("Parameter")),
@@ -111,7 +123,8 @@ void register_torch(nb::handle torch, nb::dict numpy_dtypes, nb::dict torch_dtyp
            keep(recorders),
            keep(torch.attr("empty")),
            keep(torch.attr("full")),
-           keep(nb::make_tuple(nb::handle(names.dtype), nb::handle(name("device")))),
+           keep(torch.attr("constant_pad_nd")),
+           keep(nb::make_tuple(nb::handle(names->dtype), nb::handle(names->device))),
            keep(torch.attr("device")("cpu")),
            keep(nb::dict())};
 }
@@ -126,7 +139,7 @@ nb::object new_tensor(nb::handle sizes, nb::handle dtype) {
 
 bool is_eager() {
   if (!known.tensor_type) return false;
-  PyObject* level = PyDict_GetItem(known.forward_ad_globals, names.current_level);
+  PyObject* level = PyDict_GetItem(known.forward_ad_globals, names->current_level);
   if (!level || PyLong_AsLong(level) >= 0) return false;
   for (nb::handle ask : nb::borrow<nb::tuple>(known.recorders)) {
     if (PyObject_IsTrue(checked(PyObject_CallNoArgs(ask.ptr())).ptr())) return false;
@@ -144,7 +157,7 @@ std::optional<Tensor> Tensor::read(nb::handle object) {
   Tensor tensor;
   tensor.object_ = object;
   // DLPack's own type is not enough: torch.int4 exports as int8.
-  tensor.dtype_ = numpy_dtype(attribute(object, names.dtype));
+  tensor.dtype_ = numpy_dtype(attribute(object, names->dtype));
   if (!tensor.dtype_ || !describe(object, tensor.layout_)) return {};
   return tensor;
 }
@@ -157,11 +170,11 @@ bool Tensor::is_contiguous() const {
   return true;
 }
 
-bool Tensor::is_inference() const { return !is_false(call(object_, names.is_inference)); }
+bool Tensor::is_inference() const { return !is_false(call(object_, names->is_inference)); }
 
 bool Tensor::fits_storage() const {
-  const Py_ssize_t bytes = as_size(call(call(object_, names.untyped_storage), names.nbytes));
-  const Py_ssize_t offset = as_size(call(object_, names.storage_offset));
+  const Py_ssize_t bytes = as_size(call(call(object_, names->untyped_storage), names->nbytes));
+  const Py_ssize_t offset = as_size(call(object_, names->storage_offset));
   if (bytes < 0 || offset < 0) return false;
   int64_t last = offset;
   for (int axis = 0; axis < layout_.rank; ++axis) {
@@ -175,9 +188,10 @@ bool Tensor::fits_storage() const {
 }
 
 bool Tensor::is_plain_memory() const {
-  return layout_.device_type == dlpack::kCpu && is_false(attribute(object_, names.requires_grad)) &&
-         is_false(call(object_, names.is_neg)) &&
-         (!PyDataType_ISCOMPLEX(dtype_) || is_false(call(object_, names.is_conj))) &&
+  return layout_.device_type == dlpack::kCpu &&
+         is_false(attribute(object_, names->requires_grad)) &&
+         is_false(call(object_, names->is_neg)) &&
+         (!PyDataType_ISCOMPLEX(dtype_) || is_false(call(object_, names->is_conj))) &&
          fits_storage();
 }
 
@@ -189,10 +203,41 @@ void Tensor::mark_written() const {
   checked(PyObject_CallOneArg(known.increment_version, nb::make_tuple(object_).ptr()));
 }
 
-bool Tensor::fill(const CommonValue& value) const {
+// torch would let a mask change as it is read, and only warns of an expanded target.
+bool Tensor::can_be_masked_by(nb::handle where) const {
+  const auto mask = read(where);
+  return mask && mask->dtype_->type_num == NPY_BOOL && is_contiguous() && mask->fits_storage() &&
+         mask->layout_.device_type == layout_.device_type &&
+         mask->layout_.device_id == layout_.device_id && !extent().overlaps(mask->extent());
+}
+
+Extent Tensor::extent() const {
+  npy_intp sizes[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+  for (int axis = 0; axis < layout_.rank; ++axis) {
+    sizes[axis] = layout_.shape[axis];
+    strides[axis] = layout_.strides[axis] * PyDataType_ELSIZE(dtype_);
+  }
+  const uint8_t* first = static_cast<uint8_t*>(layout_.data) + layout_.byte_offset;
+  return {first, layout_.rank, sizes, strides, dtype_};
+}
+
+bool Tensor::fill(const CommonValue& value, nb::handle where) const {
   const nb::object number = as_number(value);
-  return !number.is_none() && fits_storage() &&
-         !answer(PyObject_CallMethodOneArg(object_.ptr(), names.fill, number.ptr())).is_none();
+  if (number.is_none() || !fits_storage() || !(where.is_none() || can_be_masked_by(where))) {
+    return false;
+  }
+  PyObject* arguments[] = {object_.ptr(), where.ptr(), number.ptr()};
+  return !answer(where.is_none()
+                     ? PyObject_CallMethodOneArg(object_.ptr(), names->fill, number.ptr())
+                     : PyObject_VectorcallMethod(names->masked_fill, arguments, 3, nullptr))
+              .is_none();
+}
+
+nb::object Tensor::pad(nb::handle pads, const CommonValue& value) const {
+  const nb::object number = as_number(value);
+  if (number.is_none() || !fits_storage()) return nb::none();
+  PyObject* arguments[] = {object_.ptr(), pads.ptr(), number.ptr()};
+  return call(answer(PyObject_Vectorcall(known.pad, arguments, 3, nullptr)), names->contiguous);
 }
 
 nb::object view(nb::handle object) {

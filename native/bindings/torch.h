@@ -7,7 +7,7 @@
 
 #include "arrays.h"
 #include "dlpack.h"
-#include "values.h"
+#include "fill_value.h"
 
 namespace tensorfill::torch {
 
@@ -36,11 +36,15 @@ class Tensor {
   nb::object memory() const;
   // After a write to memory(), so that a backward pass which saved the old values raises.
   void mark_written() const;
-  // By torch's own operation. False if that might not store the value's bits, or refuses.
-  bool fill(const CommonValue& value) const;
+  // These are torch's own operations. They decline if it might not store the value's bits, or
+  // refuses. `where` may be None, and `pads` is in torch's order.
+  bool fill(const CommonValue& value, nb::handle where) const;
+  nb::object pad(nb::handle pads, const CommonValue& value) const;
 
  private:
   Tensor() = default;
+  Extent extent() const;
+  bool can_be_masked_by(nb::handle where) const;
 
   nb::handle object_;
   PyArray_Descr* dtype_;
@@ -78,5 +82,25 @@ namespace tensorfill {
 inline nb::object plain_memory(nb::handle object) {
   return PyArray_CheckExact(object.ptr()) ? nb::borrow(object) : torch::view(object);
 }
+
+// An uninitialised NumPy array or CPU tensor in C order. Invalid where NewTensor declines.
+class NewResult {
+ public:
+  NewResult(const Shape& shape, PyArray_Descr* dtype, bool is_tensor) {
+    if (!is_tensor) {
+      object_ = memory_ = new_array(dtype, shape.rank, shape.sizes);
+    } else if (torch::is_eager()) {
+      const torch::NewTensor made(shape, dtype);
+      object_ = made.tensor;
+      memory_ = made.memory;
+    }
+  }
+  explicit operator bool() const { return !memory_.is_none(); }
+  PyArrayObject* memory() const { return as_array(memory_); }
+  nb::object object() const { return object_; }
+
+ private:
+  nb::object object_, memory_ = nb::none();
+};
 
 }  // namespace tensorfill

@@ -17,7 +17,6 @@ struct KnownDtype {
 // By type number: NumPy's own come first, those of ml_dtypes from NPY_USERDEF on.
 constexpr int kTypeNumbers = 512;
 KnownDtype known[kTypeNumbers];
-PyObject* dtype_spellings;
 PyObject* cast_names[4];
 
 void register_format(nb::handle dtype_object, int kind, size_t bytes, uint64_t sign_bit,
@@ -52,19 +51,6 @@ inline bool read_int(PyObject* object, int64_t& value) {
   return !overflow;
 }
 
-bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, Cast cast) {
-  const PyArray_Descr* dtype = dtype_of_number(object);
-  if (!dtype) return false;
-  int64_t integer = object == Py_True;
-  const auto* source = reinterpret_cast<const uint8_t*>(&integer);
-  if (PyLong_CheckExact(object)) {
-    read_int(object, integer);
-  } else if (!PyBool_Check(object)) {
-    source = reinterpret_cast<const uint8_t*>(object + 1);  // Floats and NumPy scalars alike.
-  }
-  return convert_number(target, source, {known[dtype->type_num].format, to, cast});
-}
-
 // The leading objects that `read` accepts, as 8-byte numbers.
 template <class Read>
 size_t gather(uint8_t* numbers, PyObject* const* objects, size_t count, const Read& read) {
@@ -85,17 +71,6 @@ size_t convert_alike(uint8_t* target, PyObject* const* objects, size_t count,
   uint8_t numbers[kConvertBlock * 8];
   const size_t gathered = gather(numbers, objects, std::min(count, kConvertBlock), read);
   return convert_numbers(target, numbers, 8, gathered, conversion);
-}
-
-PyArray_Descr* find_dtype(PyObject* spelling) {
-  if (PyArray_DescrCheck(spelling)) return reinterpret_cast<PyArray_Descr*>(spelling);
-  if (!PyUnicode_CheckExact(spelling) && !Py_IS_TYPE(spelling, &PyType_Type)) return nullptr;
-  return reinterpret_cast<PyArray_Descr*>(PyDict_GetItem(dtype_spellings, spelling));
-}
-
-nb::object common_value(nb::handle number, nb::handle dtype, nb::handle cast) {
-  const CommonValue value(number, dtype, cast);
-  return value ? value.as_array() : nb::none();
 }
 
 size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name, size_t start) {
@@ -126,34 +101,20 @@ size_t convert(nb::handle target_object, nb::handle source, nb::handle cast_name
 
 }  // namespace
 
-CommonValue::CommonValue(nb::handle number, nb::handle spelling, nb::handle cast)
-    : CommonValue(number,
-                  spelling.is_none() ? dtype_of_number(number.ptr()) : find_dtype(spelling.ptr()),
-                  cast) {}
-
-CommonValue::CommonValue(nb::handle number, PyArray_Descr* wanted, nb::handle cast_name) {
-  const NumberFormat* format = wanted ? format_of(wanted) : nullptr;
-  const std::optional<Cast> cast = find_cast(cast_name.ptr());
-  if (format && cast && convert_object(bytes, number.ptr(), *format, *cast)) dtype = wanted;
+bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, Cast cast) {
+  const PyArray_Descr* dtype = dtype_of_number(object);
+  if (!dtype) return false;
+  int64_t integer = object == Py_True;
+  const auto* source = reinterpret_cast<const uint8_t*>(&integer);
+  if (PyLong_CheckExact(object)) {
+    read_int(object, integer);
+  } else if (!PyBool_Check(object)) {
+    source = reinterpret_cast<const uint8_t*>(object + 1);  // Floats and NumPy scalars alike.
+  }
+  return convert_number(target, source, {known[dtype->type_num].format, to, cast});
 }
 
-nb::object CommonValue::as_array() const {
-  nb::object array = new_array(dtype, 0, nullptr);
-  std::memcpy(bytes_of(tensorfill::as_array(array)), bytes, PyDataType_ELSIZE(dtype));
-  return array;
-}
-
-nb::object common_row(nb::handle numbers, PyArray_Descr* dtype, nb::handle cast_name) {
-  const NumberFormat* format = format_of(dtype);
-  const std::optional<Cast> cast = find_cast(cast_name.ptr());
-  if (!format || !cast || !is_plain_sequence(numbers.ptr())) return nb::none();
-  const npy_intp count = Py_SIZE(numbers.ptr());
-  nb::object row = new_array(dtype, 1, &count);
-  const npy_intp done =
-      convert_objects(bytes_of(as_array(row)), PySequence_Fast_ITEMS(numbers.ptr()),
-                      std::min(count, Py_SIZE(numbers.ptr())), {*format, *cast, false});
-  return done == count ? row : nb::none();
-}
+PyArray_Descr* known_dtype(int type_number) { return known[type_number].dtype; }
 
 const NumberFormat* format_of(PyArray_Descr* dtype) {
   const int number = dtype->type_num;
@@ -230,19 +191,7 @@ void bind_values(nb::module_& module) {
   for (const char* name : {"exact", "checked", "truncate", "saturate"}) {
     cast_names[index++] = checked(PyUnicode_InternFromString(name)).release().ptr();
   }
-  dtype_spellings = checked(PyDict_New()).release().ptr();
-  module.def("register_spelling", [](nb::handle spelling, nb::handle dtype) {
-    as_dtype(dtype);
-    nb::borrow<nb::dict>(dtype_spellings)[spelling] = dtype;
-  });
   module.def("register_format", &register_format);
-  module.def("common_value", &common_value, kAny, kAny, kAny);
-  module.def(
-      "common_row",
-      [](nb::handle numbers, nb::handle dtype, nb::handle cast) {
-        return common_row(numbers, as_dtype(dtype), cast);
-      },
-      kAny, nb::arg(), kAny);
   module.def("convert", &convert);
 }
 

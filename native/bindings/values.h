@@ -12,26 +12,17 @@ namespace tensorfill {
 // Null for a dtype that the native rule does not cover.
 const NumberFormat* format_of(PyArray_Descr* dtype);
 
+// The registered instance, for the type number of a dtype that has a format.
+PyArray_Descr* known_dtype(int type_number);
+
 // For an exact bool, an int that fits int64, a float or a real NumPy scalar; otherwise null.
 PyArray_Descr* dtype_of_number(PyObject* object);
 
 std::optional<Cast> find_cast(PyObject* name);
 Cast as_cast(nb::handle name);
 
-// A plain number as one item of a dtype. Invalid if anything about it needs the Python rule.
-struct CommonValue {
-  // `dtype` is any spelling, or None to let the number decide.
-  CommonValue(nb::handle number, nb::handle dtype, nb::handle cast);
-  CommonValue(nb::handle number, PyArray_Descr* dtype, nb::handle cast);
-  explicit operator bool() const { return dtype; }
-  nb::object as_array() const;
-
-  PyArray_Descr* dtype = nullptr;
-  uint8_t bytes[16];
-};
-
-// A list or tuple of plain numbers as a vector. None if anything about it needs the Python rule.
-nb::object common_row(nb::handle numbers, PyArray_Descr* dtype, nb::handle cast);
+// For an object that dtype_of_number takes.
+bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, Cast cast);
 
 struct ObjectConversion {
   const NumberFormat& to;

@@ -61,9 +61,13 @@ class BatchLayout(NamedTuple):
     def windows(self, lengths: Array) -> list[tuple[Any, ...]]:
         """For each item, the index of its elements in the batch. `lengths` has a column a rule."""
         columns: list[Any] = [[slice(None)] * len(lengths)] * (max(self.rules).axis + 1)
-        for rule, kept in zip(self.rules, lengths.T, strict=True):
-            starts = self.padding_before(rule, kept)
-            columns[rule.axis] = list(map(slice, starts.tolist(), (starts + kept).tolist()))
+        for at, rule in enumerate(self.rules):
+            kept = lengths[:, at]
+            if rule.side == SIDES["right"]:
+                columns[rule.axis] = map(slice, kept.tolist())
+            else:
+                starts = self.padding_before(rule, kept)
+                columns[rule.axis] = map(slice, starts.tolist(), (starts + kept).tolist())
         return list(zip(range(len(lengths)), *columns, strict=True))
 
 

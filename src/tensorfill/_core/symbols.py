@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tensorfill import _native
 from tensorfill._core.errors import FillValueError, quote
 from tensorfill._core.exact import Real, from_code, to_exact
 from tensorfill._core.formats import FLOAT32, IntegerFormat
@@ -26,6 +27,8 @@ class Limit(enum.Enum):
     def __repr__(self) -> str:
         return self.name
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and slower than a small fill.
+
     # Pickles name the public constant, so this module stays free to move.
     __module__ = "tensorfill"
 
@@ -35,6 +38,7 @@ class Limit(enum.Enum):
 
 LOWEST = Limit.LOWEST
 HIGHEST = Limit.HIGHEST
+_native.register_limit_type(Limit)
 
 
 def _round_to_float32(real: Real) -> Real:

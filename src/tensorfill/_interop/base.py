@@ -17,6 +17,9 @@ Launcher = Callable[[Any], Any]
 class Destination:
     """A kind of result on one device. This base class gives NumPy arrays."""
 
+    # "numpy" or "torch", where the native core may make a result in place of `stage`.
+    native_kind: str | None = None
+
     def check_takes_batches(self) -> None:
         """Raises UnsupportedError where batches and their masks cannot be published."""
 
@@ -48,6 +51,7 @@ class Destination:
 
 
 HOST = Destination()
+HOST.native_kind = "numpy"
 
 
 class Adapter:

@@ -99,6 +99,7 @@ class TorchDestination(Destination):
 
 
 ON_CPU = TorchDestination(_CPU)
+ON_CPU.native_kind = "torch"
 
 
 class SharedMemoryDestination(TorchDestination):

@@ -10,6 +10,7 @@ from tensorfill._core.types import Array, DType, Shape, Widths
 
 LARGE_BYTES: int
 MAX_THREADS: int
+MIN_BYTES_FOR_BORDERS: int
 PAGE_BYTES: int
 
 def register_format(
@@ -25,11 +26,12 @@ def register_format(
     /,
 ) -> None: ...
 def register_spelling(spelling: str | type, dtype: DType, /) -> None: ...
-def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
-    """A plain number as a 0-d array."""
+def register_limit_type(kind: type, /) -> None: ...
+def remember_value(value: object, dtype: DType | None, cast: str, item: Array, /) -> None:
+    """The 0-d array that a Limit or an exact str gives. Nothing may write to it afterwards."""
 
-def common_row(values: object, dtype: DType, cast: object, /) -> Array | None:
-    """A list or tuple of plain numbers as a vector."""
+def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
+    """A single number as a new 0-d array, or a list of several plain ones as a vector."""
 
 def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
 def register_torch(
@@ -108,6 +110,17 @@ def fill_number(*arguments: object) -> Any: ...
 def full_number(*arguments: object) -> Any: ...
 def full_like_number(*arguments: object) -> Any: ...
 def pad_number(*arguments: object) -> Any: ...
+def sequence_mask_number(*arguments: object) -> Any: ...
+def mask_number(
+    lengths: Array,
+    length: int,
+    dtype: object,
+    side: int,
+    keep: object,
+    pad: object,
+    is_tensor: bool,
+    /,
+) -> Any: ...
 def common_layout(table: ItemTable, options: tuple[Any, ...], /) -> tuple[Any, ...] | None:
     """A BatchLayout's fields as plain tuples."""
 

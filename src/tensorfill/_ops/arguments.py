@@ -1,6 +1,5 @@
 """Arguments that may be, or hold, tensors of any framework."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,30 +9,28 @@ from tensorfill._core import values
 from tensorfill._core.dtypes import as_dtype, is_integer
 from tensorfill._core.errors import ShapeError, UnsupportedError, quote
 from tensorfill._core.formats import format_of
-from tensorfill._core.inference import common_dtype, dtypes_of
+from tensorfill._core.inference import common_dtype, dtypes_of, is_open
 from tensorfill._core.nested import Elements, read_nested
 from tensorfill._core.shapes import MAX_RANK, as_integer, check_shape
 from tensorfill._core.symbols import Limit
 from tensorfill._core.types import Array, Cast, DType, Shape
 from tensorfill._interop import find_adapter, read_tensor
 
-_MAX_NAME_LENGTH = 40
-
-
-@lru_cache(maxsize=128)
-def _named_number(value: Limit | str, dtype: DType, cast: Cast, name: str) -> bytes:
-    """LOWEST and "-inf" recur, and the exact rule takes tens of microseconds."""
-    return values.encode(value, dtype, cast, read_tensor, name).tobytes()
+_MAX_REMEMBERED_BYTES = 256
 
 
 def read_value(value: Any, dtype: DType | None, cast: Cast, name: str = "fill_value") -> Array:
     """The value as an array of `dtype`: 0-d for one element, and perhaps the caller's memory."""
     if (common := _native.common_value(value, dtype, cast)) is not None:
         return common
-    is_named = type(value) is Limit or (type(value) is str and len(value) <= _MAX_NAME_LENGTH)
-    if is_named and dtype is not None and format_of(dtype) and type(cast) is str:
-        return np.ndarray((), dtype, _named_number(value, dtype, cast, name))
-    return values.encode(value, dtype, cast, read_tensor, name)
+    encoded = values.encode(value, dtype, cast, read_tensor, name)
+    # LOWEST and "-inf" recur, and the exact rule takes tens of microseconds.
+    if type(value) is Limit or (type(value) is str and len(value) <= _MAX_REMEMBERED_BYTES):
+        is_bytes = encoded.dtype.kind in "SUmM" or format_of(encoded.dtype) is not None
+        is_settled = dtype is None or not is_open(dtype)
+        if is_bytes and is_settled and encoded.nbytes <= _MAX_REMEMBERED_BYTES:
+            _native.remember_value(value, dtype, cast, encoded.copy())
+    return encoded
 
 
 def read_dtype(spelling: Any) -> DType | None:

@@ -13,7 +13,10 @@ from tensorfill._interop.base import HOST, Destination
 from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_integers, read_shape, read_size, read_value
 from tensorfill._ops.ragged import check_lengths
-from tensorfill._registry import find_kernel
+from tensorfill._ops.shortcuts import shortcut
+from tensorfill._registry import KERNELS, find_kernel
+
+_mask_number = KERNELS["mask_number", "cpu"]
 
 
 def _single_value(value: Any, dtype: DType | None, name: str) -> Array:
@@ -117,8 +120,13 @@ class Batch:
         array([[  0.,   0.],
                [  0., -inf]], dtype=float32)
         """
+        (shape, rules), destination = self._plan, self._destination
+        if len(rules) == 1 and destination.native_kind is not None:
+            axis, _, side, _ = rules[0]
+            arguments = self._columns[:, 0], shape[axis + 1], dtype, side, keep, pad
+            if (mask := _mask_number(*arguments, destination.native_kind == "torch")) is not None:
+                return mask
         lengths, layout = self._ragged_axes()
-        destination = self._destination
         if destination is HOST:
             destination = find_destination(None, None, dtype)
         return _mask(lengths, layout, layout.shape, destination, dtype, keep, pad)
@@ -146,14 +154,15 @@ class Batch:
         [array([10, 20]), array([30])]
         """
         values = self.values if values is None else values
-        shape, expected = adapter_for(values).shape(values), self._layout.shape
-        for axis in (0, *(rule.axis + 1 for rule in self._layout.rules)):
+        layout = self._layout
+        shape, expected = adapter_for(values).shape(values), layout.shape
+        for axis in (0, *[rule.axis + 1 for rule in layout.rules]):
             if shape[axis : axis + 1] != (expected[axis],):
                 raise ShapeError(
                     f"values has shape {shape}, and the batch {expected}; "
                     f"axis {axis} must have the size {expected[axis]}"
                 )
-        return [values[window] for window in self._layout.windows(self._columns)]
+        return [values[window] for window in layout.windows(self._columns)]
 
     def __repr__(self) -> str:
         dtype = adapter_for(self.values).dtype(self.values)
@@ -166,6 +175,7 @@ def index_mask(batch: Batch) -> Any:
     return _mask(lengths, layout, layout.shape, batch._destination.for_indices(), np.int64, 1, 0)
 
 
+@shortcut("sequence_mask_number")
 def sequence_mask(
     lengths: Any,
     length: Any = None,

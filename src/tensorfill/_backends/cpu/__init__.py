@@ -21,7 +21,7 @@ declare_kernels(
     "cpu",
     {
         f"{name}_number": f"tensorfill._native:{name}_number"
-        for name in ("fill", "full", "full_like", "pad", "pad_batch")
+        for name in ("fill", "full", "full_like", "pad", "pad_batch", "mask", "sequence_mask")
     },
     dtypes=NUMERIC_FAMILIES,
 )

@@ -60,8 +60,7 @@ def _launches(
 
 def fill_number(x: Any, number: Any, where: Any, cast: Any) -> bool:
     """`x` and `where`, which may be None, are PyOpenCL arrays. `number` may be a row of them."""
-    if (value := _native.common_value(number, x.dtype, cast)) is None:
-        value = _native.common_row(number, x.dtype, cast)
+    value = _native.common_value(number, x.dtype, cast)
     if value is None or value.nbytes > PATTERN_BYTES or (queue := x.queue) is None:
         return False
     program, context = program_for(queue), queue.context

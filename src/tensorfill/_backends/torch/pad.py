@@ -21,9 +21,7 @@ from tensorfill._backends.torch.tensors import (
 from tensorfill._core.batch_layout import BatchLayout, gap_before
 from tensorfill._core.regions import borders, interior, padded_shape
 from tensorfill._core.types import Array, Shape, Widths
-
-# Below this, launching a fill for each border takes longer than writing the interior twice.
-_MIN_BYTES_FOR_BORDERS = 32 << 20
+from tensorfill._native import MIN_BYTES_FOR_BORDERS
 
 # Converts a padded batch on the host, given each item's shift along each axis for its errors.
 BatchConverter = Callable[[Array, Array], Array]
@@ -33,7 +31,7 @@ BatchConverter = Callable[[Array, Array], Array]
 def pad(source: Tensor, widths: Widths, value: Array) -> Tensor:
     shape = padded_shape(shape_of(source), widths)
     result = source.new_empty(shape)
-    if value.ndim or math.prod(shape) * value.itemsize < _MIN_BYTES_FOR_BORDERS:
+    if value.ndim or math.prod(shape) * value.itemsize < MIN_BYTES_FOR_BORDERS:
         fill(result, value)
     else:
         for window in borders(shape_of(source), widths):
