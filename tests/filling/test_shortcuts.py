@@ -63,7 +63,7 @@ def outcome(function, *arguments, **options):
 
 def by_the_rule(function, *arguments, **options):
     """Going first also teaches the native side any name, such as LOWEST."""
-    with mock.patch.object(_native, "common_value", lambda *_: None):
+    with mock.patch.object(_native, "common_value", return_value=None):
         return outcome(function.__wrapped__, *arguments, **options)
 
 
