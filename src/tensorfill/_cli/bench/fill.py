@@ -70,6 +70,15 @@ def masked(size: int, density: float, dtype: str = "float32") -> Iterator[Contes
     yield in_place(x, lambda: tensorfill.fill(x, 3, where=mask), peers, size)
 
 
+def transposed(side: int) -> Iterator[Contest]:
+    x = np.ones((side, side), np.float32)
+    value = np.arange(side**2, dtype=np.float32).reshape(side, side).T
+    peers: dict[str, Contender] = {"np.copyto": partial(np.copyto, x, value)}
+    if (tensor := as_torch(x)) is not None:
+        peers["torch copy_"] = partial(tensor.copy_, as_torch(value))
+    yield in_place(x, partial(tensorfill.fill, x, value), peers, x.nbytes)
+
+
 def _colour() -> Iterator[Contest]:
     frame, colour = np.ones((1080, 1920, 3), np.uint8), (255, 128, 7)
 

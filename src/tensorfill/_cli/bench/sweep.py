@@ -1,10 +1,10 @@
-"""Rows that look for cliffs: sizes, item sizes, thread counts, mask densities and batch sizes."""
+"""Rows that look for cliffs: small calls, sizes, item sizes, threads, masks and batch sizes."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import tensorfill
-from tensorfill._cli.bench import fill, pad
+from tensorfill._cli.bench import calls, fill, pad
 from tensorfill._cli.bench.fill import KIB, MIB
 from tensorfill._cli.bench.harness import Contest, Row, installed
 
@@ -32,6 +32,7 @@ _SIZES = [64, KIB, 4 * KIB, 16 * KIB, *(n * KIB for n in (64, 160, 256, 512))]
 _SIZES += [n * MIB for n in (2, 8, 20, 28, 32, 48, 128, 2048)]
 
 ROWS = [
+    *calls.ROWS,
     *(Row(f"fill, {_size(size)}", partial(fill.dense, size)) for size in _SIZES),
     *(Row(f"full, {_size(size)}", partial(fill.new, (size // 4,))) for size in _SIZES[:-1:2]),
     *(
@@ -56,6 +57,7 @@ ROWS = [
         for dtype in ("uint8", "float32")
         for density in (0, 0.01, 0.5, 0.99, 1)
     ),
+    Row("fill, 2000 by 2000, a transposed value", partial(fill.transposed, 2000)),
     *(
         Row(f"pad_batch, {count} {form.__name__} of up to {longest}", partial(form, count, longest))
         for form in (pad.lists, pad.arrays)
