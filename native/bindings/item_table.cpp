@@ -71,12 +71,13 @@ std::optional<ItemTable> ItemTable::from_sequence(nb::handle items, nb::handle t
   return table;
 }
 
-std::optional<ItemTable> ItemTable::from_tensor_shapes(nb::handle items) {
+std::optional<ItemTable> ItemTable::from_alike_tensors(nb::handle items) {
   const nb::tuple snapshot(items);
   const auto first = snapshot.size() ? torch::read_if_eager(snapshot[0]) : std::nullopt;
   if (!first || first->layout().rank == 0) return {};
   const dlpack::Tensor& model = first->layout();
   ItemTable table;
+  table.owners_.append(snapshot);
   for (nb::handle item : snapshot) {
     const auto tensor = torch::Tensor::read(item);
     if (!tensor || tensor->dtype() != first->dtype()) return {};
@@ -85,27 +86,27 @@ std::optional<ItemTable> ItemTable::from_tensor_shapes(nb::handle items) {
         layout.device_id != model.device_id || !tensor->fits_storage()) {
       return {};
     }
-    static constexpr uint8_t kPlaceholder[16] = {};
-    table.add_shape(kPlaceholder, tensor->dtype(), layout);
-    table.geometry_.resize(table.geometry_.size() + layout.rank);
+    table.has_placeholders_ = table.has_placeholders_ || !tensor->holds_its_values();
+    table.add_tensor(*tensor, table.has_placeholders_);
     table.measure_last();
   }
   return table;
 }
 
-void ItemTable::add_shape(const uint8_t* data, PyArray_Descr* dtype, const dlpack::Tensor& layout) {
-  entries_.push_back({data, nullptr, dtype, geometry_.size(), layout.rank, index_of(dtype)});
+void ItemTable::add_tensor(const torch::Tensor& tensor, bool is_placeholder) {
+  static constexpr uint8_t kPlaceholder[16] = {};
+  const dlpack::Tensor& layout = tensor.layout();
+  entries_.push_back({is_placeholder ? kPlaceholder : tensor.first_byte(), nullptr, tensor.dtype(),
+                      geometry_.size(), layout.rank, index_of(tensor.dtype())});
   geometry_.insert(geometry_.end(), layout.shape, layout.shape + layout.rank);
+  const ptrdiff_t step = is_placeholder ? 0 : PyDataType_ELSIZE(tensor.dtype());
+  for (int axis = 0; axis < layout.rank; ++axis) geometry_.push_back(layout.strides[axis] * step);
 }
 
 bool ItemTable::add_plain_tensor(nb::handle item) {
   const auto tensor = torch::Tensor::read(item);
   if (!tensor || tensor->layout().rank == 0 || !tensor->is_plain_memory()) return false;
-  const dlpack::Tensor& layout = tensor->layout();
-  add_shape(static_cast<uint8_t*>(layout.data) + layout.byte_offset, tensor->dtype(), layout);
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    geometry_.push_back(layout.strides[axis] * PyDataType_ELSIZE(tensor->dtype()));
-  }
+  add_tensor(*tensor, false);
   if (first_tensor_.is_none()) first_tensor_ = nb::borrow(item);
   return true;
 }

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "dlpack.h"
+#include "torch.h"
 #include "values.h"
 
 namespace tensorfill {
@@ -22,7 +22,7 @@ class ItemTable {
   };
 
   static std::optional<ItemTable> from_sequence(nb::handle items, nb::handle to_array);
-  static std::optional<ItemTable> from_tensor_shapes(nb::handle items);
+  static std::optional<ItemTable> from_alike_tensors(nb::handle items);
   static ItemTable from_runs(nb::list segments, int axis);
   static ItemTable from_corners(nb::handle source, nb::handle shapes);
 
@@ -43,6 +43,7 @@ class ItemTable {
   // The dtype of the first number in the first list; null when no list has one.
   PyArray_Descr* first_number_dtype() const { return first_number_dtype_; }
 
+  bool has_placeholders() const { return has_placeholders_; }
   // The first torch tensor that was read without to_array, or None.
   nb::object first_tensor() const { return first_tensor_; }
   // The list itself, or a view of the array.
@@ -56,8 +57,7 @@ class ItemTable {
  private:
   bool add_list(PyObject* list);
   bool add_plain_tensor(nb::handle item);
-  // The caller appends the strides.
-  void add_shape(const uint8_t* data, PyArray_Descr* dtype, const dlpack::Tensor& layout);
+  void add_tensor(const torch::Tensor& tensor, bool is_placeholder);
   // Returns the shape, which the caller may shrink before calling measure_last().
   ptrdiff_t* add_array(PyArrayObject* array, const uint8_t* data);
   void measure_last();
@@ -66,6 +66,7 @@ class ItemTable {
   std::vector<Entry> entries_;
   std::vector<ptrdiff_t> geometry_, smallest_, largest_;
   int rank_ = 0;
+  bool has_placeholders_ = false;
   PyArray_Descr* first_number_dtype_ = nullptr;
   nb::list dtypes_, owners_;
   nb::object first_tensor_ = nb::none();

@@ -238,7 +238,7 @@ nb::object summary(const ItemTable& table) {
 void bind_pad_batch(nb::module_& module) {
   nb::class_<ItemTable>(module, "ItemTable")
       .def_static("from_sequence", &ItemTable::from_sequence, nb::arg(), kAny)
-      .def_static("from_tensor_shapes", &ItemTable::from_tensor_shapes)
+      .def_static("from_alike_tensors", &ItemTable::from_alike_tensors)
       .def_static("from_runs", &ItemTable::from_runs)
       .def_static("from_corners", &ItemTable::from_corners)
       .def("summary", &summary)
@@ -249,6 +249,7 @@ void bind_pad_batch(nb::module_& module) {
            })
       .def("__len__", &ItemTable::size)
       .def("first_tensor", &ItemTable::first_tensor)
+      .def("has_placeholders", &ItemTable::has_placeholders)
       .def("item", &ItemTable::item)
       .def("scan_lists", &ItemTable::scan_lists)
       .def("lengths", &lengths)

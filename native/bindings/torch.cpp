@@ -182,17 +182,18 @@ bool Tensor::fits_storage() const {
     last += (layout_.shape[axis] - 1) * layout_.strides[axis];
   }
   // Zero tensors and functionalized ones claim bytes at a null address.
-  const auto first_byte = reinterpret_cast<uintptr_t>(layout_.data) + layout_.byte_offset;
   const int item_bytes = layout_.bits / 8;
-  return (last + 1) * item_bytes <= bytes && first_byte != uintptr_t(offset) * item_bytes;
+  return (last + 1) * item_bytes <= bytes &&
+         reinterpret_cast<uintptr_t>(first_byte()) != uintptr_t(offset) * item_bytes;
+}
+
+bool Tensor::holds_its_values() const {
+  return layout_.device_type == dlpack::kCpu && is_false(call(object_, names->is_neg)) &&
+         (!PyDataType_ISCOMPLEX(dtype_) || is_false(call(object_, names->is_conj)));
 }
 
 bool Tensor::is_plain_memory() const {
-  return layout_.device_type == dlpack::kCpu &&
-         is_false(attribute(object_, names->requires_grad)) &&
-         is_false(call(object_, names->is_neg)) &&
-         (!PyDataType_ISCOMPLEX(dtype_) || is_false(call(object_, names->is_conj))) &&
-         fits_storage();
+  return holds_its_values() && is_false(attribute(object_, names->requires_grad)) && fits_storage();
 }
 
 nb::object Tensor::memory() const {
@@ -217,8 +218,7 @@ Extent Tensor::extent() const {
     sizes[axis] = layout_.shape[axis];
     strides[axis] = layout_.strides[axis] * PyDataType_ELSIZE(dtype_);
   }
-  const uint8_t* first = static_cast<uint8_t*>(layout_.data) + layout_.byte_offset;
-  return {first, layout_.rank, sizes, strides, dtype_};
+  return {first_byte(), layout_.rank, sizes, strides, dtype_};
 }
 
 bool Tensor::fill(const CommonValue& value, nb::handle where) const {

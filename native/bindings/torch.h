@@ -26,11 +26,16 @@ class Tensor {
 
   PyArray_Descr* dtype() const { return dtype_; }
   const dlpack::Tensor& layout() const { return layout_; }
+  const uint8_t* first_byte() const {
+    return static_cast<uint8_t*>(layout_.data) + layout_.byte_offset;
+  }
   bool is_contiguous() const;
   bool is_inference() const;
   // A storage can be shrunk under its tensor, which exports all the same.
   bool fits_storage() const;
-  // On the CPU, outside autograd, inside its storage, and meaning just what it holds.
+  // On the CPU, and neither lazily negated nor conjugated.
+  bool holds_its_values() const;
+  // That, outside autograd and inside its storage.
   bool is_plain_memory() const;
   // If so, an array whose base is the tensor. Otherwise None.
   nb::object memory() const;

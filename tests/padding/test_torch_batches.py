@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
@@ -57,18 +59,37 @@ def test_gradients_reach_the_kept_elements(device, case, dtype, data):
 
 
 @on_each_device
-@pytest.mark.parametrize("value", [-1, "-1"])
+@pytest.mark.parametrize("value", [-1, Fraction(-1)])
 @given(cases(first_axis_only=True), st.sampled_from(["left", "right", "center"]), st.integers(1, 4))
 def test_whole_tracked_rows(device, value, case, side, multiple_of):
     options = {"side": side, "multiple_of": multiple_of}
     expected = pad_batch(case.items, -1, "float32", **options)
     leaves = [torch.tensor(item, dtype=torch.float32, device=device) for item in case.items]
-    batch = pad_batch(list(map(torch.nn.Parameter, leaves)), value, **options)
+    items = tuple(map(torch.nn.Parameter, leaves))
+    batch = pad_batch(items, value, **options)
     assert batch.values.requires_grad
     assert batch.values.shape == expected.values.shape
     assert batch.values.tolist() == expected.values.tolist()
     assert batch.mask().tolist() == expected.mask().tolist()
     assert batch.lengths.device == leaves[0].device
+    (batch.values**2).sum().backward()
+    assert [item.grad.tolist() for item in items] == [(2 * leaf).tolist() for leaf in leaves]
+
+
+def test_tracked_rows_in_other_modes():
+    short, long = torch.ones(1, requires_grad=True), torch.tensor([2.0, 3.0])
+    with torch.no_grad():
+        assert not pad_batch([short, long]).values.requires_grad
+    scaled = torch.vmap(lambda scale: scale * pad_batch((short, long)).values)(torch.ones(2))
+    assert torch.autograd.grad(scaled.sum(), short)[0].tolist() == [2]
+    negated = torch.tensor([1j], requires_grad=True).conj().imag
+    assert pad_batch([short, negated, long], 7).values.tolist() == [[1, 7], [-1, 7], [2, 3]]
+
+
+def test_a_large_tracked_batch_may_be_changed_in_place():
+    item = torch.ones(1, 1024, dtype=torch.bfloat16, requires_grad=True)
+    pad_batch([item], length=17_000).values.mul_(3)[0, 0].sum().backward()
+    assert item.grad.unique().tolist() == [3]
 
 
 @on_each_device

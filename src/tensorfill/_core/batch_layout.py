@@ -22,6 +22,18 @@ def gap_before(side: int, padding: Sizes) -> Sizes:
     return (0 * padding, padding, padding // 2)[side]
 
 
+def gaps_between(lengths: list[int], size: int, side: int) -> list[int]:
+    """The padding before, between and after items that are each padded to `size`, end to end."""
+    if side == SIDES["right"]:
+        return [0, *[size - length for length in lengths]]
+    gaps = [0]
+    for length in lengths:
+        before = gap_before(side, size - length)
+        gaps[-1] += before
+        gaps.append(size - length - before)
+    return gaps
+
+
 class AxisOptions(NamedTuple):
     axis: int
     side: int

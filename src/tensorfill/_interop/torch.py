@@ -1,6 +1,7 @@
 """Torch tensors. Plain CPU memory goes to the CPU kernels, and the rest to torch's operations."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
@@ -224,7 +225,7 @@ class TorchAdapter(Adapter):
         return x[tensors.from_host(chosen)]
 
 
-def shapes_if_alike(items: list[Any]) -> Array | None:
+def shapes_if_alike(items: Sequence[Any]) -> Array | None:
     """A row for each, if all are strided tensors of one type, dtype, device and non-zero rank."""
     if len(set(map(type, items))) > 1 or items[0].is_nested or not items[0].ndim:
         return None

@@ -152,8 +152,8 @@ class ItemTable:
     @staticmethod
     def from_sequence(items: Iterable[object], to_array: None, /) -> ItemTable | None: ...
     @staticmethod
-    def from_tensor_shapes(items: Iterable[object], /) -> ItemTable | None:
-        """Placeholders, if all are torch tensors of one dtype, device and non-zero rank."""
+    def from_alike_tensors(items: Iterable[object], /) -> ItemTable | None:
+        """If all are torch tensors of one dtype, device and non-zero rank, in autograd or not."""
 
     @staticmethod
     def from_runs(segments: list[tuple[Array, Array, Array]], axis: int, /) -> ItemTable:
@@ -170,6 +170,9 @@ class ItemTable:
     def __len__(self) -> int: ...
     def shape(self, index: int, /) -> Shape:
         """An empty list's is ()."""
+
+    def has_placeholders(self) -> bool:
+        """Whether from_alike_tensors met any whose values the CPU kernel cannot read."""
 
     def first_tensor(self) -> Any: ...
     def item(self, index: int, /) -> Array | Sequence[Any]: ...

@@ -54,7 +54,7 @@ class BatchItems:
     def _read(self, items: Any) -> ItemTable:
         if type(items) not in (list, tuple) and (table := self._read_storage(items)) is not None:
             return table
-        if type(items) is list and items and type(items[0]) not in (list, np.ndarray):
+        if type(items) in (list, tuple) and items and type(items[0]) not in (list, np.ndarray):
             table = self._read_alike_tensors(items)
             if table is not None:
                 return table
@@ -92,12 +92,12 @@ class BatchItems:
             )
         return None
 
-    def _read_alike_tensors(self, items: list[Any]) -> ItemTable | None:
+    def _read_alike_tensors(self, items: Sequence[Any]) -> ItemTable | None:
         """For torch's operations, with no call for each item. None if that is not for them."""
         adapter = find_adapter(items[0])
         if adapter is None or adapter.name != "torch" or adapter.pad_source(items[0]) is not None:
             return None
-        if (table := ItemTable.from_tensor_shapes(items)) is None:
+        if (table := ItemTable.from_alike_tensors(items)) is None:
             if (shapes := interop_module("torch").shapes_if_alike(items)) is None:
                 return None
             largest = repeated(np.empty((), adapter.dtype(items[0])), tuple(shapes.max(axis=0)))

@@ -1,6 +1,7 @@
 """From uneven items to one padded tensor."""
 
 import importlib
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -62,7 +63,7 @@ def pad_batch(
     """
     options = read_options(axis, side, length, max_length, multiple_of, too_long)
     chosen = None if dtype is None else read_dtype(dtype)
-    if type(items) is list and like is device is out is None:
+    if type(items) in (list, tuple) and like is device is out is None:
         batch = _pad_plain_items(items, fill_value, dtype, chosen, options, cast)
         if batch is not None:
             return batch
@@ -86,7 +87,7 @@ def _torch_batch() -> Any:
 
 
 def _pad_plain_items(
-    items: list[Any],
+    items: Sequence[Any],
     number: Any,
     spelling: Any,
     dtype: DType | None,
@@ -95,9 +96,11 @@ def _pad_plain_items(
 ) -> Batch | None:
     """A small batch would spend most of its time in BatchItems and find_destination."""
     if (table := ItemTable.from_sequence(items, None)) is None:
-        if spelling is not None or (table := ItemTable.from_tensor_shapes(items)) is None:
+        if spelling is not None or (table := ItemTable.from_alike_tensors(items)) is None:
             return None
-        batch: Batch | None = _torch_batch().pad_alike_tensors(items, table, number, options, cast)
+        batch: Batch | None = _torch_batch().pad_alike_tensors(
+            list(items), table, number, options, cast
+        )
         return batch
     if table.first_tensor() is not None:
         destination = interop_module("torch").ON_CPU

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._backends.torch import tensors
+from tensorfill._backends.torch import gradients, tensors
 from tensorfill._backends.torch.pad import Joined, join_items, join_runs
 from tensorfill._core import values
-from tensorfill._core.batch_layout import BatchLayout, PadOptions
+from tensorfill._core.batch_layout import BatchLayout, PadOptions, gaps_between
 from tensorfill._core.types import Array, Cast, Shape
 from tensorfill._interop import read_tensor
 from tensorfill._interop.base import Destination
@@ -46,36 +46,42 @@ def _join(
     ]
 
 
-def _pad_rows(
-    items: list[Any], table: ItemTable, plan: tuple[Any, ...], lengths: Array, value: Array
-) -> Any:
-    """For alike items, and a BatchLayout or its fields. None if the batch needs more."""
-    shape, ((axis, limit, side, _), *more_rules) = plan
+def _are_whole_rows(table: ItemTable, plan: tuple[Any, ...], value: Array) -> bool:
+    """Whether alike items go in end to end, unchanged. `plan` is a BatchLayout or its fields."""
+    (axis, limit, _, _), *more_rules = plan[1]
     _, _, _, largest, (dtype,), _ = table.summary()
-    if axis or more_rules or limit < largest[0] or value.ndim or value.dtype != dtype:
-        return None
-    return KERNELS["pad_rows", "torch"](items, lengths[:, 0], shape, side, value)
+    return not (axis or more_rules or value.ndim) and limit == largest[0] and value.dtype == dtype
 
 
 def pad_alike_tensors(
     items: list[Any], table: ItemTable, number: Any, options: PadOptions, cast: Cast
 ) -> Batch | None:
-    """A whole call with a plain number, for a table of their shapes. None declines it."""
+    """A whole call with a plain number, for a table from from_alike_tensors. None declines it."""
     value = _native.common_value(number, tensors.numpy_dtype(items[0]), cast)
     plan = _native.common_layout(table, options)
-    if value is None or plan is None or _native.common_shape(plan[0], value.itemsize) is None:
+    if value is None or plan is None or not _are_whole_rows(table, plan, value):
         return None
-    lengths = table.lengths(plan[1])
-    if (result := _pad_rows(items, table, plan, lengths, value)) is None:
+    shape, rules = plan
+    if _native.common_shape(shape, value.itemsize) is None:
         return None
-    return Batch(result, lengths, plan, options.has_columns, ADAPTER.destination(result, None))
+    columns, destination = table.lengths(rules), ADAPTER.destination(items[0], None)
+    lengths = columns.ravel().tolist()
+    gaps = gaps_between(lengths, shape[1], rules[0][2])
+    if table.has_placeholders() or not gradients.can_attach():
+        result = KERNELS["pad_rows", "torch"](items, gaps, shape, value)
+    else:
+        staged = destination.stage(shape, value.dtype)
+        KERNELS["pad_batch", "cpu"](staged, table, BatchLayout._make(plan), value, cast)
+        result = gradients.attach(destination.publish(staged), items, lengths, gaps)
+    return Batch(result, columns, plan, options.has_columns, destination)
 
 
 def _pad(source: BatchItems, layout: BatchLayout, value: Array, cast: Cast) -> Any:
-    if source.are_alike:
-        items, lengths = list(source.torch_items.values()), source.table.lengths(layout.rules)
-        if (result := _pad_rows(items, source.table, layout, lengths, value)) is not None:
-            return result
+    if source.are_alike and _are_whole_rows(source.table, layout, value):
+        lengths = source.table.lengths(layout.rules).ravel().tolist()
+        gaps = gaps_between(lengths, layout.shape[1], layout.rules[0].side)
+        items = list(source.torch_items.values())
+        return find_kernel("pad_rows", "torch", value.dtype)(items, gaps, layout.shape, value)
     shapes = shapes_of(source.table, len(layout.shape) - 1)
 
     def convert(batch: Array, shifts: Array) -> Array:

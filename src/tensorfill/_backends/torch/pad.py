@@ -18,7 +18,7 @@ from tensorfill._backends.torch.tensors import (
     torch_dtype,
     torch_errors,
 )
-from tensorfill._core.batch_layout import BatchLayout, gap_before
+from tensorfill._core.batch_layout import BatchLayout
 from tensorfill._core.regions import borders, interior, padded_shape
 from tensorfill._core.types import Array, Shape, Widths
 from tensorfill._native import MIN_BYTES_FOR_BORDERS
@@ -41,16 +41,11 @@ def pad(source: Tensor, widths: Widths, value: Array) -> Tensor:
 
 
 @torch_errors()
-def pad_rows(items: list[Tensor], lengths: Array, shape: Shape, side: int, value: Array) -> Tensor:
+def pad_rows(items: list[Tensor], gaps: list[int], shape: Shape, value: Array) -> Tensor:
     """Whole items of the value's dtype, ragged along their first axis only, and a 0-d value.
 
     Such a batch is its items and the gaps between them end to end, which needs no index.
     """
-    gaps = [0]
-    for length in lengths.tolist():
-        before = gap_before(side, shape[1] - length)
-        gaps[-1] += before
-        gaps.append(shape[1] - length - before)
     padding = items[0].new_empty(sum(gaps), *shape[2:])
     fill(padding, value)
     parts = [padding] * (2 * len(items) + 1)
