@@ -67,7 +67,7 @@ nb::object mask_number(nb::handle given, nb::handle length, nb::handle spelling,
 
 nb::object sequence_mask_number(nb::handle lengths, nb::handle length, nb::handle dtype,
                                 nb::handle side, nb::handle keep, nb::handle pad) {
-  constexpr std::string_view kSides[] = {"right", "left", "center"};
+  constexpr std::string_view kSides[] = {"right", "left", "center"};  // In the order of Side.
   const auto* found = std::find(std::begin(kSides), std::end(kSides), as_text(side));
   const nb::object memory = plain_memory(lengths);
   if (memory.is_none() || found == std::end(kSides)) return nb::none();

@@ -16,7 +16,7 @@ struct Shortcut {
   PyObject base;
   vectorcallfunc call;
   PyObject *dict, *weak_references;
-  PyObject *function, *kernel;
+  PyObject *function, *kernel, *under_hook;
   PyObject* names;     // Of every parameter, in order.
   PyObject* defaults;  // Of the last ones.
   Py_ssize_t positional_only, positional;
@@ -50,19 +50,26 @@ PyObject* call(PyObject* object, PyObject* const* arguments, size_t flagged_coun
                PyObject* keywords) {
   const Shortcut& self = as_shortcut(object);
   PyObject* bound[kMaxParameters];
-  if (bind(self, arguments, PyVectorcall_NARGS(flagged_count), keywords, bound)) {
+  if (self.kernel != Py_None &&
+      bind(self, arguments, PyVectorcall_NARGS(flagged_count), keywords, bound)) {
     PyObject* result =
         PyObject_Vectorcall(self.kernel, bound, PyTuple_GET_SIZE(self.names), nullptr);
     if (result != Py_None) return result;
     Py_DECREF(result);
   }
-  return PyObject_Vectorcall(self.function, arguments, flagged_count, keywords);
+  if (_PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) == _PyEval_EvalFrameDefault) {
+    return PyObject_Vectorcall(self.function, arguments, flagged_count, keywords);
+  }
+  const nb::object function = nb::steal(PyObject_CallOneArg(self.under_hook, self.function));
+  return function ? PyObject_Vectorcall(function.ptr(), arguments, flagged_count, keywords)
+                  : nullptr;
 }
 
 // The function's and the dict's own tp_clear break any cycle through here.
 int traverse(PyObject* object, visitproc visit, void* arg) {
   const Shortcut& self = as_shortcut(object);
-  for (PyObject* each : {self.dict, self.function, self.kernel, self.defaults}) Py_VISIT(each);
+  for (PyObject* each : {self.dict, self.function, self.kernel, self.under_hook, self.defaults})
+    Py_VISIT(each);
   Py_VISIT(Py_TYPE(object));
   return 0;
 }
@@ -72,14 +79,16 @@ void deallocate(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   PyObject_GC_UnTrack(object);
   PyObject_ClearWeakRefs(object);
-  for (PyObject* each : {self.dict, self.function, self.kernel, self.names, self.defaults}) {
+  for (PyObject* each :
+       {self.dict, self.function, self.kernel, self.under_hook, self.names, self.defaults}) {
     Py_XDECREF(each);
   }
   type->tp_free(object);
   Py_DECREF(type);
 }
 
-// From here on it behaves as the function would: as a method, printed, and pickled by name.
+// The rest lets it pass for the function: as a method, printed, pickled by name, and inspected.
+PyObject* get_class(PyObject*, void*) { return Py_NewRef(&PyFunction_Type); }
 PyObject* as_method(PyObject* object, PyObject* instance, PyObject*) {
   return instance && instance != Py_None ? PyMethod_New(object, instance) : Py_NewRef(object);
 }
@@ -101,7 +110,9 @@ PyMemberDef members[] = {
     {"__weaklistoffset__", T_PYSSIZET, offsetof(Shortcut, weak_references), READONLY, nullptr},
     {}};
 PyGetSetDef properties[] = {
-    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
+    {"__class__", get_class, nullptr, nullptr, nullptr},
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+    {}};
 PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
 PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                        {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
@@ -119,8 +130,9 @@ PyType_Spec spec = {"tensorfill._native.Shortcut", sizeof(Shortcut), 0,
                     slots};
 PyTypeObject* shortcut_type;
 
-nb::object shortcut(nb::callable function, nb::callable kernel, nb::tuple names, nb::tuple defaults,
-                    size_t positional_only, size_t positional) {
+nb::object shortcut(nb::callable function, nb::object kernel, nb::callable under_hook,
+                    nb::tuple names, nb::tuple defaults, size_t positional_only,
+                    size_t positional) {
   require(names.size() <= kMaxParameters && defaults.size() <= names.size() &&
               positional_only <= positional && positional <= names.size(),
           "bad parameters");
@@ -129,6 +141,7 @@ nb::object shortcut(nb::callable function, nb::callable kernel, nb::tuple names,
   self.call = call;
   self.function = function.release().ptr();
   self.kernel = kernel.release().ptr();
+  self.under_hook = under_hook.release().ptr();
   self.names = names.release().ptr();
   self.defaults = defaults.release().ptr();
   self.positional_only = positional_only;
@@ -140,7 +153,8 @@ nb::object shortcut(nb::callable function, nb::callable kernel, nb::tuple names,
 
 void bind_shortcut(nb::module_& module) {
   shortcut_type = reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
-  module.def("shortcut", &shortcut);
+  module.def("shortcut", &shortcut, nb::arg(), kAny, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg());
 }
 
 }  // namespace tensorfill

@@ -24,6 +24,7 @@ PyObject* intern(const char* text) {
 }
 
 struct Names {
+  PyObject* clone = intern("clone");
   PyObject* contiguous = intern("contiguous");
   PyObject* current_level = intern("_current_level");
   PyObject* device = intern("device");
@@ -226,11 +227,14 @@ bool Tensor::fill(const CommonValue& value, nb::handle where) const {
   if (number.is_none() || !fits_storage() || !(where.is_none() || can_be_masked_by(where))) {
     return false;
   }
-  PyObject* arguments[] = {object_.ptr(), where.ptr(), number.ptr()};
-  return !answer(where.is_none()
-                     ? PyObject_CallMethodOneArg(object_.ptr(), names->fill, number.ptr())
-                     : PyObject_VectorcallMethod(names->masked_fill, arguments, 3, nullptr))
-              .is_none();
+  if (where.is_none()) {
+    return !answer(PyObject_CallMethodOneArg(object_.ptr(), names->fill, number.ptr())).is_none();
+  }
+  // Autograd keeps the mask, and would not notice a change made to it through NumPy.
+  const nb::object mask =
+      layout_.device_type == dlpack::kCpu ? call(where, names->clone) : nb::borrow(where);
+  PyObject* arguments[] = {object_.ptr(), mask.ptr(), number.ptr()};
+  return !answer(PyObject_VectorcallMethod(names->masked_fill, arguments, 3, nullptr)).is_none();
 }
 
 nb::object Tensor::pad(nb::handle pads, const CommonValue& value) const {

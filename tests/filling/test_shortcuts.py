@@ -7,6 +7,7 @@ import typing
 import weakref
 from unittest import mock
 
+import cloudpickle
 import ml_dtypes
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ VALUES = [
     *(LOWEST, HIGHEST, "-inf", "7", "ab", "abcd", "", np.str_("xyz"), b"1", None),
     *((1, 2.5, 3), [7], [], [1, 0], torch.tensor(2.0), torch.tensor([1, 0])),
 ]
-SHORTCUTS = [fill, full, full_like, pad, sequence_mask]
+SHORTCUTS = [fill, full, full_like, pad, sequence_mask, tensorfill.pad_batch, tensorfill.Batch.mask]
 
 dtypes = st.sampled_from(DTYPES)
 values = st.sampled_from(VALUES)
@@ -185,7 +186,11 @@ def test_arguments_bind_as_in_python():
 def test_it_passes_for_a_function(function):
     assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is function
     assert weakref.ref(function)() is function
-    assert inspect.isroutine(function)
+    assert inspect.isfunction(function)
+    assert inspect.getfile(function) == inspect.getfile(function.__wrapped__)
+    assert cloudpickle.loads(cloudpickle.dumps(function)) is function
+    with pytest.raises(TypeError, match="missing"):
+        mock.create_autospec(function)()
     assert f"def {function.__name__}(" in inspect.getsource(function)
     assert "return" in typing.get_type_hints(function)
     assert function.__kwdefaults__ == function.__wrapped__.__kwdefaults__

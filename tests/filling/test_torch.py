@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -109,6 +111,49 @@ def test_filled_elements_pass_no_gradient(value, device):
     doubled.sum().backward()
     assert leaf.grad.tolist() == [[0, 0, 0], [2, 0, 2]]
     assert raw(doubled) == np.float32([0.1, 0.1, 0.1, 2, 0.1, 2]).tobytes()
+
+
+def test_a_mask_may_be_reused_before_backward():
+    leaf, mask = torch.ones(3, requires_grad=True), torch.tensor([True, False, False])
+    filled = fill(leaf * 1, 0, where=mask)
+    mask.logical_not_()
+    filled.sum().backward()
+    assert leaf.grad.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("nan", [np.nan, -np.nan], ids=["nan", "-nan"])
+@pytest.mark.parametrize("name", ["float32", "bfloat16"])
+def test_nan_in_tracked_and_traced_tensors(name, nan):
+    def masked(x):
+        return fill(x * 1, nan, where=x > 1)
+
+    x = torch.tensor([1, 2, 3], dtype=getattr(torch, name), requires_grad=True)
+    expected = fill(full(3, 1, name), nan, where=[False, True, True]).tobytes()
+    assert raw(masked(x)) == raw(make_fx(masked)(torch.ones_like(x))(x)) == expected
+    gradient = torch.vmap(torch.func.grad(lambda row: masked(row).nansum()))(x.detach()[None])
+    assert gradient.tolist() == [[1, 0, 0]]
+    assert raw(fill((x * 1).expand(2, 3), nan)) == full(6, nan, name).tobytes()
+
+
+@pytest.mark.parametrize("is_tracked", [False, True])
+def test_inside_a_compiled_function(is_tracked):
+    warnings.filterwarnings("error", "Dynamo")  # Tracing our own code would warn.
+    collate = tensorfill.Collator({"x": 5}, masks={"mask": "x"})
+
+    def function(x):
+        batch = tensorfill.pad_batch([x * 2, x[:1]], 8)
+        parts = (
+            *(batch.values, batch.mask(x.dtype), batch.positions(), batch.lengths, *batch.unpad()),
+            *collate([{"x": x}, {"x": x[:1]}]).values(),
+            tensorfill.pad_batch([[1], [2, 3]], like="torch").values,
+            *(tensorfill.pad(x, 1), full_like(x, "0.1"), fill(x * 2, [6, 7], where=x > 1)),
+        )
+        return torch.cat([part.flatten() for part in parts])
+
+    x = torch.tensor([1.0, 2.0], requires_grad=is_tracked)
+    expected, compiled = function(x), torch.compile(function, backend="eager")(x)
+    assert torch.equal(compiled, expected)
+    assert compiled.requires_grad == is_tracked
 
 
 def test_a_leaf_is_filled_only_without_grad():

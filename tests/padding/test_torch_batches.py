@@ -82,8 +82,22 @@ def test_tracked_rows_in_other_modes():
         assert not pad_batch([short, long]).values.requires_grad
     scaled = torch.vmap(lambda scale: scale * pad_batch((short, long)).values)(torch.ones(2))
     assert torch.autograd.grad(scaled.sum(), short)[0].tolist() == [2]
+    jacobian = torch.autograd.functional.jacobian(
+        lambda x: pad_batch([x, x[1:]]).values, long, vectorize=True
+    )
+    assert jacobian.flatten(0, 1).tolist() == [[1, 0], [0, 1], [0, 1], [0, 0]]
     negated = torch.tensor([1j], requires_grad=True).conj().imag
     assert pad_batch([short, negated, long], 7).values.tolist() == [[1, 7], [-1, 7], [2, 3]]
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [0, Fraction(0)])
+def test_a_batch_is_not_a_view(device, value):
+    items = [torch.ones(size, device=device, requires_grad=True) for size in (2, 1)]
+    assert not pad_batch(items, value).values.detach_().requires_grad
+    with torch.no_grad():
+        values = pad_batch(items, value).values
+    assert values.add_(items[0]).tolist() == [[2, 2], [2, 1]]
 
 
 def test_a_large_tracked_batch_may_be_changed_in_place():

@@ -140,6 +140,8 @@ def find_destination(like: Any, device: Any, dtype: Any = None, source: Any = No
     """Where a result goes: `like` and `device` decide, then a torch dtype, then the input."""
     if like is device is source is None and (dtype is None or not is_torch_dtype(dtype)):
         return HOST
+    if like is device is dtype is None and (adapter := find_adapter(source)) is not None:
+        return adapter.destination(source, None)
     model = source if like is None else None if isinstance(like, str) else like
     model_adapter = find_adapter(model)
     by_device = _device_adapter(device)

@@ -37,19 +37,20 @@ def _empty(shape: Shape, dtype: DType, device: Any, **options: Any) -> Tensor:
 
 
 @lru_cache(maxsize=64)
-def _teach_malloc(mebibytes: int) -> None:
+def _raise_mmap_threshold(mebibytes: int) -> None:
     """glibc recycles requests up to the size of the largest block that it has freed. With
     THP_MEM_ALLOC_ENABLE torch asks for a page more than it frees, and would never get there."""
     if (size := (mebibytes + 2) << 20) <= _MIN_RECYCLED_BYTES:
         np.empty(size - (64 << 10), np.uint8)
 
 
-def _view_of_new(tensor: Tensor) -> Array | None:
-    """None where the CPU's kernels must not write it: on a device, or under a tracer."""
+def _ready_to_write(tensor: Tensor) -> Array | None:
+    """A new tensor's memory, with the system told how a large one is used. None where the CPU's
+    kernels must not write it: on a device, or under a tracer."""
     array = None if tensors.is_recording() else tensors.host_view(tensor)
     if array is not None and array.nbytes >= _native.LARGE_BYTES:
         _native.prefer_huge_pages(tensor.data_ptr(), array.nbytes)
-        _teach_malloc(array.nbytes >> 20)
+        _raise_mmap_threshold(array.nbytes >> 20)
     return array
 
 
@@ -64,7 +65,7 @@ class TorchDestination(Destination):
             dense = _empty(tuple(shape[axis] for axis in axes), value.dtype, "meta")
             strides = dense.permute(inverse_permutation(axes)).stride()
             result = _empty((dense.numel(),), value.dtype, self.device).as_strided_(shape, strides)
-        if (array := _view_of_new(result)) is not None:
+        if (array := _ready_to_write(result)) is not None:
             find_kernel("fill", "cpu", value.dtype)(array, value)
         else:
             find_kernel("fill", "torch", value.dtype)(result, value)
@@ -74,7 +75,7 @@ class TorchDestination(Destination):
         if self is ON_CPU and (array := _native.common_new_tensor(shape, dtype)) is not None:
             return array
         tensor = self._allocate_on_host(shape, dtype)
-        array = None if tensor is None else _view_of_new(tensor)
+        array = None if tensor is None else _ready_to_write(tensor)
         return super().stage(shape, dtype) if array is None else array
 
     def _allocate_on_host(self, shape: Shape, dtype: DType) -> Tensor | None:

@@ -97,13 +97,15 @@ def pad_batch(
 
 def shortcut(
     function: Callable[..., Any],
-    kernel: Callable[..., Any],
+    kernel: Callable[..., Any] | None,
+    under_hook: Callable[[Any], Any],
     names: tuple[str, ...],
     last_defaults: tuple[Any, ...],
     positional_only: int,
     positional: int,
     /,
-) -> Callable[..., Any]: ...
+) -> Callable[..., Any]:
+    """While a frame evaluation hook is set, `under_hook(function)` is called in its place."""
 
 # These take all the arguments of the public function of their name, in order.
 def fill_number(*arguments: object) -> Any: ...

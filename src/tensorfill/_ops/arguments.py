@@ -16,6 +16,7 @@ from tensorfill._core.symbols import Limit
 from tensorfill._core.types import Array, Cast, DType, Shape
 from tensorfill._interop import find_adapter, read_tensor
 
+_MAX_REMEMBERED_LENGTH = 64
 _MAX_REMEMBERED_BYTES = 256
 
 
@@ -25,7 +26,7 @@ def read_value(value: Any, dtype: DType | None, cast: Cast, name: str = "fill_va
         return common
     encoded = values.encode(value, dtype, cast, read_tensor, name)
     # LOWEST and "-inf" recur, and the exact rule takes tens of microseconds.
-    if type(value) is Limit or (type(value) is str and len(value) <= _MAX_REMEMBERED_BYTES):
+    if type(value) is Limit or (type(value) is str and len(value) <= _MAX_REMEMBERED_LENGTH):
         is_bytes = encoded.dtype.kind in "SUmM" or format_of(encoded.dtype) is not None
         is_settled = dtype is None or not is_open(dtype)
         if is_bytes and is_settled and encoded.nbytes <= _MAX_REMEMBERED_BYTES:

@@ -9,7 +9,7 @@ from tensorfill._core.errors import ShapeError
 from tensorfill._core.regions import repeated
 from tensorfill._core.types import Array, DType
 from tensorfill._interop import adapter_for, find_adapter, find_destination
-from tensorfill._interop.base import HOST, Destination
+from tensorfill._interop.base import Destination
 from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_integers, read_shape, read_size, read_value
 from tensorfill._ops.ragged import check_lengths
@@ -90,6 +90,7 @@ class Batch:
         return BatchLayout(shape, tuple(map(AxisRule._make, rules)))
 
     @property
+    @shortcut()
     def lengths(self) -> Any:
         """Each item's int64 length after truncation; a column for each axis if `axis` is a tuple.
 
@@ -113,6 +114,7 @@ class Batch:
             tuple([AxisRule(at, rule.limit, rule.side, False) for at, rule in enumerate(rules)]),
         )
 
+    @shortcut()
     def mask(self, dtype: Any = bool, *, keep: Any = 1, pad: Any = 0) -> Any:
         """`keep` over real elements and `pad` over padding, along the batch and the padded axes.
 
@@ -127,10 +129,11 @@ class Batch:
             if (mask := _mask_number(*arguments, destination.native_kind == "torch")) is not None:
                 return mask
         lengths, layout = self._ragged_axes()
-        if destination is HOST:
+        if destination.native_kind == "numpy":
             destination = find_destination(None, None, dtype)
         return _mask(lengths, layout, layout.shape, destination, dtype, keep, pad)
 
+    @shortcut()
     def positions(self) -> Any:
         """0, 1, 2... over each item's real elements and 0 over its padding, as int64.
 
@@ -146,6 +149,7 @@ class Batch:
         _spread(counting, lengths, layout, np.zeros((), np.int64), staged)
         return destination.publish(staged)
 
+    @shortcut()
     def unpad(self, values: Any = None) -> list[Any]:
         """Views of each item's real elements: of `.values`, or of a model's output for this batch.
 

@@ -17,6 +17,7 @@ from tensorfill._ops.batch import Batch, index_mask
 from tensorfill._ops.batch_elements import all_dtypes
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.pad_batch import pad_batch, pad_items
+from tensorfill._ops.shortcuts import shortcut
 
 _LAYOUT_OPTIONS = ("axis", "side", "length", "max_length", "multiple_of", "too_long")
 _STACKING = read_options(0, "right", None, None, 1, "raise")
@@ -107,6 +108,7 @@ class Collator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Collator.__init__(self, **state)
 
+    @shortcut()
     def __call__(self, samples: Sequence[Mapping[Any, Any]] | Mapping[Any, Any]) -> dict[Any, Any]:
         columns = _columns(samples) or {name: [] for name in self._fill_values}
         if missing := [name for name in self._fill_values if name not in columns]:

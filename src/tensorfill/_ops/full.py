@@ -13,6 +13,7 @@ from tensorfill._ops.arguments import as_tensor, read_dtype, read_shape, read_va
 from tensorfill._ops.shortcuts import shortcut
 
 
+@shortcut()
 def scalar(fill_value: Any, dtype: Any, *, cast: Cast = "checked") -> Any:
     """The NumPy scalar that a fill of `dtype` would store.
 

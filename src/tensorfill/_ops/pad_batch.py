@@ -15,7 +15,10 @@ from tensorfill._core.regions import Region
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.types import Array, Cast, DType
 from tensorfill._core.values import fit_value
-from tensorfill._interop import adapter_for, find_destination, interop_module
+from tensorfill._interop import (
+    adapter_for,
+    find_destination,
+)
 from tensorfill._interop.base import HOST, Destination
 from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_shape, read_value
@@ -24,6 +27,7 @@ from tensorfill._ops.batch_elements import all_dtypes, converted_table
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.fill import write
 from tensorfill._ops.pad import check_out
+from tensorfill._ops.shortcuts import shortcut
 from tensorfill._registry import KERNELS, find_kernel
 
 Side = Literal["right", "left", "center"]
@@ -31,6 +35,7 @@ Side = Literal["right", "left", "center"]
 _pad_batch_number = KERNELS["pad_batch_number", "cpu"]
 
 
+@shortcut()
 def pad_batch(
     items: Any,
     /,
@@ -63,8 +68,8 @@ def pad_batch(
     """
     options = read_options(axis, side, length, max_length, multiple_of, too_long)
     chosen = None if dtype is None else read_dtype(dtype)
-    if type(items) in (list, tuple) and like is device is out is None:
-        batch = _pad_plain_items(items, fill_value, dtype, chosen, options, cast)
+    if type(items) in (list, tuple) and out is None:
+        batch = _pad_plain_items(items, fill_value, chosen, options, (like, device, dtype), cast)
         if batch is not None:
             return batch
     if out is not None:
@@ -89,24 +94,22 @@ def _torch_batch() -> Any:
 def _pad_plain_items(
     items: Sequence[Any],
     number: Any,
-    spelling: Any,
     dtype: DType | None,
     options: PadOptions,
+    place: tuple[Any, Any, Any],
     cast: Cast,
 ) -> Batch | None:
-    """A small batch would spend most of its time in BatchItems and find_destination."""
-    if (table := ItemTable.from_sequence(items, None)) is None:
-        if spelling is not None or (table := ItemTable.from_alike_tensors(items)) is None:
-            return None
-        batch: Batch | None = _torch_batch().pad_alike_tensors(
-            list(items), table, number, options, cast
-        )
-        return batch
-    if table.first_tensor() is not None:
-        destination = interop_module("torch").ON_CPU
-    else:
-        destination = HOST if spelling is None else find_destination(None, None, spelling)
-    return _pad_natively(table, number, dtype, options, destination, cast)
+    """A small batch would spend most of its time in BatchItems. `place` is like, device, dtype."""
+    if (table := ItemTable.from_sequence(items, None)) is not None:
+        destination = find_destination(*place, table.first_tensor())
+        destination.check_takes_batches()
+        return _pad_natively(table, number, dtype, options, destination, cast)
+    if (table := ItemTable.from_alike_tensors(items)) is None:
+        return None
+    destination = find_destination(*place, items[0])
+    pad = _torch_batch().pad_alike_tensors
+    batch: Batch | None = pad(list(items), table, number, dtype, options, destination, cast)
+    return batch
 
 
 def _pad_natively(

@@ -10,6 +10,7 @@ from tensorfill._interop import adapter_for, find_adapter, find_destination
 from tensorfill._ops.arguments import as_tensor, read_integers, read_shape, read_sizes
 from tensorfill._ops.full import full_in
 from tensorfill._ops.ragged import Ragged
+from tensorfill._ops.shortcuts import shortcut
 
 # VarType in Paddle's framework.proto. Its newer DataType enum is numbered differently.
 _DTYPE_CODES = {
@@ -50,6 +51,7 @@ def _first_element(tensor: Any) -> int:
     return int(sizes.flat[0])
 
 
+@shortcut()
 def fill_constant(
     *,
     shape: Any = (),
@@ -89,6 +91,7 @@ def fill_constant(
     return _constant(shape, value, dtype, like, device, inputs, force_cpu)
 
 
+@shortcut()
 def fill_constant_batch_size_like(
     x: Any,
     /,

@@ -9,10 +9,10 @@ from tensorfill._backends.torch import gradients, tensors
 from tensorfill._backends.torch.pad import Joined, join_items, join_runs
 from tensorfill._core import values
 from tensorfill._core.batch_layout import BatchLayout, PadOptions, gaps_between
-from tensorfill._core.types import Array, Cast, Shape
+from tensorfill._core.types import Array, Cast, DType, Shape
 from tensorfill._interop import read_tensor
 from tensorfill._interop.base import Destination
-from tensorfill._interop.torch import ADAPTER, TorchDestination, deliver
+from tensorfill._interop.torch import ON_CPU, TorchDestination, deliver
 from tensorfill._native import ItemTable
 from tensorfill._ops.batch import Batch
 from tensorfill._ops.batch_elements import converted_item, name_element
@@ -54,26 +54,35 @@ def _are_whole_rows(table: ItemTable, plan: tuple[Any, ...], value: Array) -> bo
 
 
 def pad_alike_tensors(
-    items: list[Any], table: ItemTable, number: Any, options: PadOptions, cast: Cast
+    items: list[Any],
+    table: ItemTable,
+    number: Any,
+    dtype: DType | None,
+    options: PadOptions,
+    destination: Destination,
+    cast: Cast,
 ) -> Batch | None:
     """A whole call with a plain number, for a table from from_alike_tensors. None declines it."""
-    value = _native.common_value(number, tensors.numpy_dtype(items[0]), cast)
+    if not isinstance(destination, TorchDestination):
+        return None
+    chosen = tensors.numpy_dtype(items[0]) if dtype is None else dtype
+    value = _native.common_value(number, chosen, cast)
     plan = _native.common_layout(table, options)
     if value is None or plan is None or not _are_whole_rows(table, plan, value):
         return None
     shape, rules = plan
     if _native.common_shape(shape, value.itemsize) is None:
         return None
-    columns, destination = table.lengths(rules), ADAPTER.destination(items[0], None)
+    columns = table.lengths(rules)
     lengths = columns.ravel().tolist()
     gaps = gaps_between(lengths, shape[1], rules[0][2])
     if table.has_placeholders() or not gradients.can_attach():
         result = KERNELS["pad_rows", "torch"](items, gaps, shape, value)
     else:
-        staged = destination.stage(shape, value.dtype)
+        staged = ON_CPU.stage(shape, value.dtype)
         KERNELS["pad_batch", "cpu"](staged, table, BatchLayout._make(plan), value, cast)
-        result = gradients.attach(destination.publish(staged), items, lengths, gaps)
-    return Batch(result, columns, plan, options.has_columns, destination)
+        result = gradients.attach(ON_CPU.publish(staged), items, lengths, gaps)
+    return Batch(destination.move(result), columns, plan, options.has_columns, destination)
 
 
 def _pad(source: BatchItems, layout: BatchLayout, value: Array, cast: Cast) -> Any:

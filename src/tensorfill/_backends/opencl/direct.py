@@ -1,5 +1,5 @@
-"""The usual fill, with its checks remembered by layout. A GPU writes 100 MiB in the time that
-making them takes. Anything unusual or wrong is declined, and left to the general path."""
+"""The usual fill, with its checks remembered by layout: they would take as long as a GPU needs
+for 100 MiB. Anything unusual or wrong is declined, and left to the general path."""
 
 from functools import lru_cache
 from typing import Any

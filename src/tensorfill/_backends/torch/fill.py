@@ -15,7 +15,7 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
     integers = as_integers(target)
     if integers is not None:
         target, value = integers, value.view(f"i{value.itemsize}")
-    if value.ndim and not target.is_nested:
+    if not (is_number or target.is_nested):
         # torch refuses to copy into an expanded axis, even the same value.
         for axis, stride in enumerate(target.stride()):
             if stride == 0 and target.shape[axis] > 1:
@@ -28,12 +28,19 @@ def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:
             target.fill_(number) if mask is None else target.masked_fill_(mask, number)
         elif mask is None:
             target.copy_(from_host(value).to(target.device))
+        elif value.ndim == 0:  # Unlike indexing by the mask, this can be traced.
+            target.copy_(from_host(value).to(target.device).where(mask, target))
         else:
             selected = mask.expand(target.shape)
             target[selected] = from_host(value).to(target.device).expand(target.shape)[selected]
 
 
 def _survives(value: Array) -> bool:
-    """As a Python number. A flush-to-zero mode could take a subnormal, and torch a NaN's sign."""
+    """Whether torch makes the same item from it as a Python number.
+
+    A flush-to-zero mode loses a subnormal. Tracers and narrow dtypes lose a NaN's sign and payload.
+    """
     number = value.item()
-    return number == number and np.array(number, value.dtype).tobytes() == value.tobytes()
+    if number != number:
+        number = np.nan
+    return np.array(number, value.dtype).tobytes() == value.tobytes()

@@ -15,7 +15,8 @@ class _PadRows(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *gradient.flatten(0, 1).split_with_sizes(context.sizes)[1::2]
+        rows = gradient.reshape(sum(context.sizes), *gradient.shape[2:])
+        return None, *rows.split_with_sizes(context.sizes)[1::2]
 
 
 def can_attach() -> bool:

@@ -1,4 +1,4 @@
-"""Padding that autograd can follow, in a number of operations that does not grow with the batch."""
+"""Padding that autograd can follow, with no torch call for each item of a batch."""
 
 import math
 from collections.abc import Callable
@@ -50,7 +50,8 @@ def pad_rows(items: list[Tensor], gaps: list[int], shape: Shape, value: Array) -
     fill(padding, value)
     parts = [padding] * (2 * len(items) + 1)
     parts[::2], parts[1::2] = padding.split_with_sizes(gaps), items
-    return torch.cat(parts).contiguous().view(*shape)
+    # Autograd allows less on a view, such as no detach_().
+    return torch.ops.aten._unsafe_view.default(torch.cat(parts).contiguous(), shape)
 
 
 class Joined(NamedTuple):
