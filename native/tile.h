@@ -68,10 +68,11 @@ class Tile {
   // Half of a small first-level cache, and long enough to hide a string instruction's start-up.
   static constexpr size_t kSeedBytes = 16384;
 
-  // `rep stos` repeats at most 8 bytes. A colour gets the same fast stores through `rep movs`.
+  // A colour does not repeat within a line, so vector stores would each need a load. `rep movs`
+  // is quicker.
   bool copies_itself(size_t bytes, Stores stores) const {
     return bytes >= 4 * kSeedBytes && kHasFastStrings && stores == Stores::kCached &&
-           8 % pattern_.period != 0 && pattern_.period * kLineBytes <= kSeedBytes;
+           kLineBytes % pattern_.period != 0 && pattern_.period * kLineBytes <= kSeedBytes;
   }
 
   void write_by_copies(const Loops& loops, uint8_t* target, size_t bytes, size_t phase) const {
