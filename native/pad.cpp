@@ -109,6 +109,7 @@ class RangeWriter {
 
   void write(const ptrdiff_t* slot_strides, size_t slot_bytes) {
     for (size_t item = written_ / slot_bytes; item * slot_bytes < end_; ++item) {
+      if (canvas_.rank == 1 && copy_vector(item, item * slot_bytes)) continue;
       Rows rows(canvas_, slot_strides, items_, item, item * slot_bytes);
       if (!write_item(item, rows)) items_.note_declined(item);
     }
@@ -121,6 +122,23 @@ class RangeWriter {
     if (offset <= written_) return;
     tile_.write(loops_, canvas_.data, written_, offset, stores_);
     written_ = offset;
+  }
+
+  // Token rows are so short that setting up Rows would show. False for anything but a plain copy
+  // that lies inside the range.
+  bool copy_vector(size_t item, size_t slot_offset) {
+    Span span;
+    const Source source = items_.place(item, &span);
+    const auto item_bytes = static_cast<ptrdiff_t>(canvas_.item_bytes);
+    const size_t start = slot_offset + span.before * item_bytes, bytes = span.count * item_bytes;
+    if (!source.strides || source.format || *source.strides != item_bytes || bytes == 0 ||
+        start < written_ || start + bytes > end_) {
+      return false;
+    }
+    pad_until(start);
+    loops_.copy(canvas_.data + start, source.data + span.skip * item_bytes, bytes, stores_);
+    written_ += bytes;
+    return true;
   }
 
   size_t first_unwritten_row(Rows& rows, size_t row_bytes) const {

@@ -1,6 +1,7 @@
 // Fills of existing arrays and tensors.
 #include "../walk.h"
 #include "torch.h"
+#include "values.h"
 #include "write.h"
 
 namespace tensorfill {
@@ -31,9 +32,18 @@ bool has_safe_strides(PyArrayObject* array, bool is_uniform) {
   return true;
 }
 
+bool fill_objects(PyArrayObject* array, nb::handle given, nb::handle cast) {
+  // NumPy would unpack a 0-d array, where the rule stores it as one object.
+  if (!PyArray_ISCARRAY(array) || PyArray_Check(given.ptr()) || !find_cast(cast.ptr()))
+    return false;
+  if (PyArray_FillWithScalar(array, given.ptr()) < 0) throw nb::python_error();
+  return true;
+}
+
 // `tensor` owns the array's memory, if it is not null.
 bool fill_memory(PyArrayObject* array, const torch::Tensor* tensor, nb::handle given,
                  nb::handle where, nb::handle cast) {
+  if (PyArray_ISOBJECT(array)) return where.is_none() && fill_objects(array, given, cast);
   const nb::object selection = where.is_none() ? nb::none() : plain_memory(where);
   if (selection.is_none() != where.is_none()) return false;
   PyArrayObject* mask = where.is_none() ? nullptr : as_array(selection);

@@ -130,20 +130,27 @@ nb::object CommonValue::as_array() const {
 Value::Value(nb::handle array)
     : array_(nb::borrow(array)), dtype_(PyArray_DESCR(tensorfill::as_array(array))) {}
 
-Value::Value(nb::handle given, PyArray_Descr* wanted, nb::handle cast_name) {
-  const nb::object view = torch::is_tensor(given) ? torch::view(given) : nb::none();
-  if (!view.is_none()) given = view;
-  number_ = CommonValue(given, wanted, cast_name);
-  dtype_ = number_.dtype;
-  const std::optional<Cast> cast = number_ ? std::nullopt : find_cast(cast_name.ptr());
-  if (!cast) return;
+Value::Value(nb::handle given, PyArray_Descr* wanted, nb::handle cast_name)
+    : number_(torch::is_tensor(given) ? nb::handle(Py_None) : given, wanted, cast_name),
+      dtype_(number_.dtype) {
+  if (!number_) read_other(given, wanted, cast_name);
+}
+
+void Value::read_other(nb::handle given, PyArray_Descr* wanted, nb::handle cast_name) {
+  const nb::object view = torch::view(given);  // Once, for it takes a microsecond.
+  if (!view.is_none()) {
+    number_ = CommonValue(given = view, wanted, cast_name);
+    dtype_ = number_.dtype;
+  }
+  const std::optional<Cast> cast = find_cast(cast_name.ptr());
+  if (number_ || !cast) return;
   nb::object found;
   if (may_be_remembered(given)) {
     found = recall(given, wanted, *cast);
   } else if (is_plain_sequence(given.ptr())) {
     found = wanted ? read_row(given, wanted, *cast) : nb::none();
   } else {
-    found = as_plain_array(given);
+    found = torch::is_tensor(given) ? nb::none() : as_plain_array(given);
     if (!found.is_none() && !is_stored_as_it_is(tensorfill::as_array(found), wanted)) return;
   }
   if (found.is_none()) return;

@@ -38,6 +38,8 @@ class Value {
   bool overlaps(PyArrayObject* target) const;
 
  private:
+  void read_other(nb::handle given, PyArray_Descr* dtype, nb::handle cast);
+
   CommonValue number_;
   nb::object array_;
   PyArray_Descr* dtype_ = nullptr;

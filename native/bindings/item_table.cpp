@@ -183,9 +183,11 @@ bool ItemTable::add_list(PyObject* list) {
 ptrdiff_t* ItemTable::add_array(PyArrayObject* array, const uint8_t* data) {
   const int rank = PyArray_NDIM(array);
   require(rank > 0, "an item needs an axis");
+  PyArray_Descr* dtype = PyArray_DESCR(array);
+  const bool is_as_before = !entries_.empty() && entries_.back().own_dtype == dtype;
+  const int index = is_as_before ? entries_.back().dtype : index_of(dtype);
   const size_t geometry = geometry_.size();
-  entries_.push_back(
-      {data, nullptr, PyArray_DESCR(array), geometry, rank, index_of(PyArray_DESCR(array))});
+  entries_.push_back({data, nullptr, dtype, geometry, rank, index});
   for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_DIM(array, axis));
   for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_STRIDE(array, axis));
   return geometry_.data() + geometry;

@@ -79,6 +79,11 @@ def test_every_kind_of_value(dtype):
             check(full, (3, 2), value, dtype, cast=cast)
 
 
+def test_any_value_is_one_object():
+    for value in (*VALUES, np.zeros(1, "i1,i1")[0]):
+        assert all(item is value for item in fill(np.empty((2, 2), object), value).flat)
+
+
 def test_what_is_remembered_is_not_the_callers():
     tensorfill.full((), "abc")[...] = "xyz"
     for count in range(300):  # More than are kept.
