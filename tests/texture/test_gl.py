@@ -81,6 +81,7 @@ def test_upload_and_conversion(context, shape, dtype, old, new, seed):
 
 @settings(max_examples=200)
 @given(shapes(), any_dtype, any_layout, seeds)
+@pytest.mark.usefixtures("either_route")
 def test_fill_leaves_unused_lanes_zero(context, shape, dtype, layout, seed):
     x = gl.upload(np.zeros(shape, dtype), layout=layout, device=context)
     x.texture.write(np.ones_like(read_texels(x.texture)))
@@ -98,6 +99,7 @@ def test_upload_keeps_the_bits_of_any_view(context, view, seed):
 
 @settings(max_examples=200)
 @given(shapes(), any_dtype, any_layout, st.integers(1, 40), seeds, st.data())
+@pytest.mark.usefixtures("either_route")
 def test_a_wrapped_texture_of_any_size(context, shape, dtype, layout, width, seed, data):
     dtype = np.dtype("uint8") if dtype.kind == "b" else dtype
     x = random_tensor(shape, dtype, seed)
@@ -119,6 +121,7 @@ def test_a_wrapped_texture_of_any_size(context, shape, dtype, layout, width, see
 @pytest.mark.parametrize("shape", [(3, 3), (4, 4), (9, 3, 3)])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.usefixtures("either_route")
 def test_fills_keep_special_values(context, layout, dtype, shape):
     target = gl.upload(np.ones(shape, dtype), layout=layout, device=context)
     signalling = np.array(0x7C01 if dtype == "float16" else 0x7F800001, f"u{target.dtype.itemsize}")
@@ -175,6 +178,14 @@ def test_every_byte_comes_out_as_its_float(context, layout, is_staged, monkeypat
     for value in x:
         tensorfill.fill(gl.wrap(raw, 3, layout=layout), value)
         assert same(read_texels(raw), encode_twin(np.full(3, value), layout, (3, 1)))
+
+
+@pytest.mark.usefixtures("either_route")
+def test_a_fill_of_several_bands(context):
+    for shape in ((1025, 1027), (3, 700, 601)):
+        check_holds(
+            tensorfill.full(shape, 1.5, device=context), np.full(shape, 1.5, "f4"), "packed"
+        )
 
 
 def test_indices_are_exact_past_2_to_the_24(context):

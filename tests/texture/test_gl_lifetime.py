@@ -122,6 +122,7 @@ def exercise(device):
 
 
 @pytest.mark.parametrize("is_headless", [False, True])
+@pytest.mark.usefixtures("either_route")
 def test_the_callers_state_is_ignored_and_kept(context, is_headless):
     disturb(context)
     before = snapshot(context)
@@ -179,6 +180,7 @@ def test_objects_stay_level_and_nothing_is_compiled_twice(context):
     assert live_objects() == before
 
 
+@pytest.mark.usefixtures("either_route")
 def test_a_prepared_fill_compiles_nothing_when_it_runs(context):
     plan = tensorfill.prepare_fill(gl.upload(DRAWN, device=context), 3)
     assert live_objects()["Program"] == 1

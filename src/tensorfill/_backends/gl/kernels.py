@@ -7,6 +7,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._backends.gl import passes, storage
 from tensorfill._backends.gl.contexts import Context
+from tensorfill._backends.gl.rectangles import rectangles
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture, parts_of
 from tensorfill._core import values
@@ -28,7 +29,10 @@ def _allocate(context: Context, shape: Shape, dtype: DType, layout: Layout) -> A
 
 
 def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
-    texels: Array = KERNELS["encode", "cpu"](array, layout, size)
+    return _as_stored(KERNELS["encode", "cpu"](array, layout, size), format)
+
+
+def _as_stored(texels: Array, format: str) -> Array:
     if texels.dtype.kind == "b":  # Any non-zero byte is true.
         texels = np.minimum(texels.view(np.uint8), 1)
     if texels.dtype == (stored := storage.FORMATS[format].dtype):
@@ -48,7 +52,10 @@ def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Textur
 
 def fill(target: Texture, value: Array) -> None:
     context, texture = parts_of(target)
-    if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
+    is_copied = value.ndim == 0 and context.is_software  # Its clears are slower than its copies.
+    if is_copied and (parts := rectangles(target.shape, target.layout, texture.size)):
+        storage.write_rectangles(context, texture, _as_stored(value[None], texture.dtype), parts)
+    elif value.ndim == 0 and passes.fill_is_exact(context, texture, value):
         passes.fill(context, texture, target.shape, target.layout, value)
     else:
         spread = np.broadcast_to(value, target.shape)

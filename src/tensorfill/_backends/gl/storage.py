@@ -2,6 +2,8 @@
 
 import ctypes
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +12,12 @@ from tensorfill import _native
 from tensorfill._backends.gl import api
 from tensorfill._backends.gl.api import ask, gl
 from tensorfill._backends.gl.contexts import Context, is_released
+from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.state import check_errors
 from tensorfill._core.errors import DeviceError
 from tensorfill._core.texture_layout import Size
 from tensorfill._core.types import Array, DType
+from tensorfill._registry import KERNELS
 
 
 class Format(NamedTuple):
@@ -31,6 +35,8 @@ FORMATS = {
 }
 # How new textures store each dtype.
 FORMAT_OF = {"float32": "f4", "float16": "f2", "int32": "i4", "uint8": "f4", "bool": "f4"}
+
+_BAND_BYTES = 1 << 20
 
 
 def _pixels(texture: Any, texels: Array) -> tuple[int, int, ctypes.c_void_p]:
@@ -66,12 +72,32 @@ def free(context: Context, texture: Any) -> None:
     texture.release()  # The texels are gone by now; this only marks moderngl's object.
 
 
-def write(context: Context, texture: Any, texels: Array) -> None:
+@contextmanager
+def _bound_for_writing(context: Context, texture: Any) -> Iterator[None]:
     with context.entered() as state:
         state.for_transfers()
         gl.BindTexture(api.TEXTURE_2D, texture.glo)
         check_errors()  # Or the caller's bound texture would be written.
+        yield
+
+
+def write(context: Context, texture: Any, texels: Array) -> None:
+    with _bound_for_writing(context, texture):
         gl.TexSubImage2D(api.TEXTURE_2D, 0, 0, 0, *texture.size, *_pixels(texture, texels))
+
+
+def write_rectangles(context: Context, texture: Any, value: Array, parts: list[Rectangle]) -> None:
+    """`value` is as the texture stores it. Each rectangle repeats a band that stays in cache."""
+    channels = texture.components
+    with _bound_for_writing(context, texture):
+        for (x, y, across, down), lanes in parts:
+            texel = np.where(lanes[:channels], value, value.dtype.type(0))
+            rows = min(down, max(_BAND_BYTES // (across * texel.nbytes or 1), 1))
+            band = KERNELS["full", "cpu"]((rows, across, channels), texel)
+            pixels = _pixels(texture, band)
+            for top in range(y, y + down, rows):
+                box = x, top, across, min(rows, y + down - top)
+                gl.TexSubImage2D(api.TEXTURE_2D, 0, *box, *pixels)
 
 
 def read(context: Context, texture: Any) -> Array:
