@@ -9,7 +9,6 @@ import numpy as np
 
 from tensorfill._core.dtypes import is_integer
 from tensorfill._core.rounding import may_cut
-from tensorfill._core.times import NOT_A_TIME, TICKS, unit_ratio
 from tensorfill._core.types import Array, Cast, DType
 
 _TEXT_KINDS = "UST"
@@ -32,6 +31,8 @@ def _text(values: Array, dtype: DType, cast: Cast) -> Array | None:
 
 
 def _times(values: Array, dtype: DType, cast: Cast) -> Array | None:
+    from tensorfill._core.times import NOT_A_TIME, TICKS, unit_ratio
+
     if is_integer(values.dtype):
         is_date_without_unit = dtype.kind == "M" and np.datetime_data(dtype)[0] == "generic"
         fits = int(values.min()) >= TICKS.low and int(values.max()) <= TICKS.high

@@ -4,7 +4,6 @@ import numbers
 import operator
 import re
 import struct
-from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -81,6 +80,8 @@ def _from_digits(negative: bool, digits: str, exponent: int) -> Real:
     elif len(digits) > _MAX_DIGITS:
         digits = digits[:_MAX_DIGITS] + "1"
     exponent = order - len(digits)
+    from decimal import Decimal
+
     whole = int(Decimal(digits))  # int() alone refuses more than 4300 digits.
     return Real(negative, whole * 10 ** max(exponent, 0), 10 ** max(-exponent, 0))
 
@@ -138,10 +139,13 @@ def to_exact(value: Any) -> tuple[Real, Real]:
         return _from_float(value), ZERO
     elif isinstance(value, complex):
         return _from_float(value.real), _from_float(value.imag)
-    elif isinstance(value, Decimal):
-        return _parse_real(str(value).lower()), ZERO
     elif isinstance(value, numbers.Rational):
         return from_ratio(int(value.numerator), int(value.denominator)), ZERO
     elif hasattr(type(value), "__index__"):
         return from_ratio(operator.index(value)), ZERO
+    else:
+        from decimal import Decimal
+
+        if isinstance(value, Decimal):
+            return _parse_real(str(value).lower()), ZERO
     raise FillValueError(f"is a {type(value).__name__}, not a number; give a number")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core import times
 from tensorfill._core.errors import FillValueError, UnsupportedError
 from tensorfill._core.formats import FloatFormat, format_of
 from tensorfill._core.items import to_raw_bytes, to_text
@@ -94,5 +93,7 @@ def close_dtype(dtype: DType, groups: Iterable[Array | Elements]) -> DType:
 
 def _needed_by(value: Any, dtype: DType) -> DType:
     if dtype.kind in "mM":
+        from tensorfill._core import times
+
         return times.dtype_of(value, dtype.type)
     return np.dtype((dtype.type, len(to_text(value) if dtype.kind == "U" else to_raw_bytes(value))))

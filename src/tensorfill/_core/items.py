@@ -21,7 +21,6 @@ from tensorfill._core.formats import (
     code_to_bytes,
 )
 from tensorfill._core.symbols import LOWEST, Limit, Quantized, quantize
-from tensorfill._core.times import TICKS, to_ticks
 from tensorfill._core.types import Array, Cast, DType
 
 
@@ -95,6 +94,8 @@ def _item_bytes(value: Any, dtype: DType, cast: Cast) -> bytes:
     if dtype.type in FORMATS:
         parts = _number_parts(value, dtype, cast)
     elif dtype.kind in "mM":
+        from tensorfill._core.times import TICKS, to_ticks
+
         if isinstance(value, Limit):
             ticks = TICKS.low if value is LOWEST else TICKS.high
         else:

@@ -3,8 +3,6 @@
 An error's message continues a sentence about the value; the caller supplies the beginning.
 """
 
-from decimal import Context
-
 from tensorfill._core.errors import FillValueError, quote
 from tensorfill._core.exact import Real, from_code
 from tensorfill._core.formats import FloatFormat, IntegerFormat
@@ -75,6 +73,8 @@ def limit_codes(format: FloatFormat) -> tuple[int, int]:
 
 
 def _show(code: int, format: FloatFormat) -> str:
+    from decimal import Context
+
     real = from_code(code, format)
     return f"{'-' * real.negative}{Context(prec=8).divide(real.numerator, real.denominator):g}"
 
