@@ -43,7 +43,8 @@ def test_importing_starts_no_thread_and_loads_no_framework():
         tensorfill.kernels(), tensorfill.pad_batch([[1], []]).mask()
         assert os.listdir("/proc/self/task") == threads
         added = {name.partition(".")[0] for name in set(sys.modules) - before}
-        assert not added & {"decimal", "fractions"}, "these take a tenth of the import's time"
+        assert not added & {"decimal", "fractions"}, "these are slow to import"
+        assert set(tensorfill.__all__) <= set(dir(tensorfill))
         print(*sorted(added - sys.stdlib_module_names))
         """
     )

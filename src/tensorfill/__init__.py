@@ -10,7 +10,6 @@ array([[   1,    2,    3],
 import importlib as _importlib
 import typing as _typing
 
-from tensorfill import paddle
 from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
 from tensorfill._core.errors import (
     DeviceError,
@@ -20,13 +19,10 @@ from tensorfill._core.errors import (
     TensorfillError,
     UnsupportedError,
 )
-from tensorfill._core.symbols import HIGHEST, LOWEST, Quantized
+from tensorfill._core.symbols import HIGHEST, LOWEST
 from tensorfill._ops.batch import Batch, sequence_mask
-from tensorfill._ops.collator import Collator
-from tensorfill._ops.file import full_file
 from tensorfill._ops.fill import FillPlan, fill, prepare_fill
 from tensorfill._ops.full import full, full_like, scalar
-from tensorfill._ops.lazy import full_lazy
 from tensorfill._ops.pad import pad
 from tensorfill._ops.pad_batch import pad_batch
 from tensorfill._ops.ragged import Ragged
@@ -67,12 +63,30 @@ __all__ = [
     "texture",
 ]
 
+# These load on first use, so that they cost other users no import time.
+_SUBMODULES = ("gl", "opencl", "paddle", "texture")
+_HOMES = {
+    "Collator": "_ops.collator",
+    "Quantized": "_core.quantized",
+    "full_file": "_ops.file",
+    "full_lazy": "_ops.lazy",
+}
+
 if _typing.TYPE_CHECKING:
-    from tensorfill import gl, opencl, texture
+    from tensorfill import gl, opencl, paddle, texture
+    from tensorfill._core.quantized import Quantized
+    from tensorfill._ops.collator import Collator
+    from tensorfill._ops.file import full_file
+    from tensorfill._ops.lazy import full_lazy
 else:
 
     def __getattr__(name):
-        # These load on first use, so that they cost other users no import time.
-        if name in ("gl", "opencl", "texture"):
+        if name in _SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _HOMES:
+            found = getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+            return globals().setdefault(name, found)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

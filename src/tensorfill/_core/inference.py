@@ -11,7 +11,7 @@ from tensorfill._core.errors import FillValueError, UnsupportedError
 from tensorfill._core.formats import FloatFormat, format_of
 from tensorfill._core.items import to_raw_bytes, to_text
 from tensorfill._core.nested import Elements
-from tensorfill._core.symbols import Limit, Quantized
+from tensorfill._core.symbols import Limit, Scaled
 from tensorfill._core.types import Array, DType
 
 
@@ -24,7 +24,7 @@ def _integer_dtype(values: list[Any]) -> DType:
 
 
 def _dtypes_of_type(kind: type, values: list[Any]) -> Iterable[DType]:
-    if issubclass(kind, Limit | Quantized):
+    if issubclass(kind, Limit | Scaled):
         raise FillValueError(f"{values[0]!r} depends on the dtype; pass dtype")
     if issubclass(kind, np.generic):
         return {value.dtype for value in values}

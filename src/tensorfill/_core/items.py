@@ -20,7 +20,7 @@ from tensorfill._core.formats import (
     IntegerFormat,
     code_to_bytes,
 )
-from tensorfill._core.symbols import LOWEST, Limit, Quantized, quantize
+from tensorfill._core.symbols import LOWEST, Limit, Scaled
 from tensorfill._core.types import Array, Cast, DType
 
 
@@ -80,8 +80,8 @@ def _integer_bytes(number: int, format: IntegerFormat, dtype: DType) -> bytes:
 
 def _number_parts(value: Any, dtype: DType, cast: Cast) -> list[bytes]:
     format = FORMATS[dtype.type]
-    if isinstance(value, Quantized) and isinstance(format, IntegerFormat):
-        return [_integer_bytes(quantize(value, format), format, dtype)]
+    if isinstance(value, Scaled) and isinstance(format, IntegerFormat):
+        return [_integer_bytes(value._level(format), format, dtype)]
     real, imaginary = (value, Real(False, 0)) if isinstance(value, Limit) else to_exact(value)
     if isinstance(format, ComplexFormat):
         return [_real_bytes(part, format.part, cast, dtype) for part in (real, imaginary)]
@@ -130,7 +130,7 @@ def encode_item(value: Any, dtype: DType, cast: Cast) -> Array:
                 ) from None
     if value is None:
         raise FillValueError(f"is unset; give a value that {dtype} can hold")
-    if isinstance(value, Quantized) and not is_integer(dtype):
+    if isinstance(value, Scaled) and not is_integer(dtype):
         raise FillValueError(f"needs an integer dtype, not {dtype}")
     if isinstance(value, Limit) and dtype.type not in FORMATS and dtype.kind not in "mM":
         raise FillValueError(f"has no meaning for {dtype}, which has no limits; give a value")

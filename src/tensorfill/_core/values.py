@@ -1,7 +1,6 @@
 """From values to an array of the target's dtype. Past this point there are only bytes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from tensorfill._core.nested import Elements, TensorReader, read_nested
 from tensorfill._core.regions import without_repeats
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.shapes import check_broadcast
-from tensorfill._core.symbols import Quantized
+from tensorfill._core.symbols import Scaled
 from tensorfill._core.types import Array, Cast, DType, Shape
 
 # Begins an error's sentence, given the element's position and its quoted value.
@@ -40,14 +39,14 @@ def encode(
         return _objects([value]).reshape(())
     try:
         values = read_nested(
-            value.value if isinstance(value, Quantized) else value,
+            value.value if isinstance(value, Scaled) else value,
             read_tensor,
             tuples_are_elements=dtype is not None and dtype.names is not None,
         )
     except ShapeError as error:
         raise ShapeError(f"{name} {error}") from None
-    if isinstance(value, Quantized):
-        values = Elements(values.shape, [replace(value, value=each) for each in values.flat])
+    if isinstance(value, Scaled):
+        values = Elements(values.shape, [value._with_value(each) for each in values.flat])
     if dtype is None:
         dtype = common_dtype(dtypes_of(values) or [np.dtype(float)])
     elif is_open(dtype):
