@@ -36,7 +36,7 @@ def test_onnx_constant_pads():
     cases = [
         case for case in onnx_cases("pad", "Pad") if case[1].get("mode", b"constant") == b"constant"
     ]
-    assert len(cases) >= 3  # Releases of onnx differ in how many they have.
+    assert len(cases) == 5
     for _, _, inputs, output in cases:
         pairs = inputs["pads"].reshape(2, -1).T
         widths = dict(zip(inputs["axes"], pairs, strict=True)) if "axes" in inputs else pairs
