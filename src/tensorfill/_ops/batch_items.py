@@ -51,6 +51,10 @@ class BatchItems:
         if self.model is None:
             self.model = self.table.first_tensor()
 
+    @property
+    def needs_torch(self) -> bool:
+        return bool(self.torch_items or self.torch_runs)
+
     def _read(self, items: Any) -> ItemTable:
         if type(items) not in (list, tuple) and (table := self._read_storage(items)) is not None:
             return table

@@ -1,7 +1,6 @@
 """From uneven items to one padded tensor."""
 
 import importlib
-from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -15,10 +14,7 @@ from tensorfill._core.regions import Region
 from tensorfill._core.rounding import check_cast
 from tensorfill._core.types import Array, Cast, DType
 from tensorfill._core.values import fit_value
-from tensorfill._interop import (
-    adapter_for,
-    find_destination,
-)
+from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import HOST, Destination
 from tensorfill._native import ItemTable
 from tensorfill._ops.arguments import read_dtype, read_shape, read_value
@@ -68,10 +64,23 @@ def pad_batch(
     """
     options = read_options(axis, side, length, max_length, multiple_of, too_long)
     chosen = None if dtype is None else read_dtype(dtype)
-    if type(items) in (list, tuple) and out is None:
-        batch = _pad_plain_items(items, fill_value, chosen, options, (like, device, dtype), cast)
+    # A small batch would spend most of its time in BatchItems.
+    is_listed = type(items) in (list, tuple) and out is None
+    if is_listed and (table := ItemTable.from_sequence(items, None)) is not None:
+        destination = find_destination(like, device, dtype, table.first_tensor())
+        destination.check_takes_batches()
+        batch = _pad_natively(table, fill_value, chosen, options, destination, cast)
         if batch is not None:
             return batch
+        source = BatchItems(items, chosen)
+        return _pad_by_rule(source, fill_value, chosen, options, destination, cast, None)
+    if is_listed and (table := ItemTable.from_alike_tensors(items)) is not None:
+        destination = find_destination(like, device, dtype, items[0])
+        joined: Batch | None = _torch_batch().pad_alike_tensors(
+            list(items), table, fill_value, chosen, options, destination, cast
+        )
+        if joined is not None:
+            return joined
     if out is not None:
         if like is not None or device is not None:
             raise UnsupportedError("out decides the kind and the device; leave like and device out")
@@ -89,27 +98,6 @@ def pad_batch(
 def _torch_batch() -> Any:
     """Importing it imports torch."""
     return importlib.import_module(f"{__package__}.torch_batch")
-
-
-def _pad_plain_items(
-    items: Sequence[Any],
-    number: Any,
-    dtype: DType | None,
-    options: PadOptions,
-    place: tuple[Any, Any, Any],
-    cast: Cast,
-) -> Batch | None:
-    """A small batch would spend most of its time in BatchItems. `place` is like, device, dtype."""
-    if (table := ItemTable.from_sequence(items, None)) is not None:
-        destination = find_destination(*place, table.first_tensor())
-        destination.check_takes_batches()
-        return _pad_natively(table, number, dtype, options, destination, cast)
-    if (table := ItemTable.from_alike_tensors(items)) is None:
-        return None
-    destination = find_destination(*place, items[0])
-    pad = _torch_batch().pad_alike_tensors
-    batch: Batch | None = pad(list(items), table, number, dtype, options, destination, cast)
-    return batch
 
 
 def _pad_natively(
@@ -137,13 +125,23 @@ def pad_items(
     out: Any = None,
 ) -> Batch:
     destination.check_takes_batches()
-    table = source.table
-    needs_torch = bool(source.torch_items or source.torch_runs)
-    if out is None and not needs_torch:
-        batch = _pad_natively(table, fill_value, dtype, options, destination, cast)
+    if out is None and not source.needs_torch:
+        batch = _pad_natively(source.table, fill_value, dtype, options, destination, cast)
         if batch is not None:
             return batch
+    return _pad_by_rule(source, fill_value, dtype, options, destination, cast, out)
 
+
+def _pad_by_rule(
+    source: BatchItems,
+    fill_value: Any,
+    dtype: DType | None,
+    options: PadOptions,
+    destination: Destination,
+    cast: Cast,
+    out: Any,
+) -> Batch:
+    table, needs_torch = source.table, source.needs_torch
     check_cast(cast)
     count, rank, smallest, largest, dtypes, first_number = table.summary()
     if count == 0 and source.segments:
