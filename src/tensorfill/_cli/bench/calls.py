@@ -29,8 +29,11 @@ def _in_place(x: Any, ours: Call, peer: Call, peer_name: str) -> Iterator[Contes
     def reset() -> None:
         x[...] = 0
 
-    peers = {peer_name: lambda: peer(x)}
-    yield Contest(lambda: ours(x), peers, outcome=lambda _: [np.asarray(x, str)], reset=reset)
+    def outcome(_: Any) -> list[Any]:
+        array = np.asarray(x)
+        return [array.astype(str) if array.dtype.hasobject else array]
+
+    yield Contest(lambda: ours(x), {peer_name: lambda: peer(x)}, outcome=outcome, reset=reset)
 
 
 def _fill(name: str, target: Callable[[], Any], ours: Call, peer: Call, peer_name: str) -> Row:
