@@ -1,5 +1,5 @@
 // How a numeric dtype of up to 64 bits lays out its values. The table of formats lives in
-// Python (_core/formats.py), which hands each one over at import.
+// Python (_values/formats.py), which hands each one over at import.
 #pragma once
 
 #include <cstddef>

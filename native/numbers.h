@@ -1,5 +1,5 @@
 // The cast table for binary numbers of up to 64 bits, in integer arithmetic so that the CPU's
-// flush-to-zero state has no say. It only ever declines: _core/rounding.py is the rule, words
+// flush-to-zero state has no say. It only ever declines: _values/rounding.py is the rule, words
 // the errors, and is held equal to this by a property test.
 #pragma once
 

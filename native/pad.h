@@ -20,7 +20,7 @@ struct Canvas {
   Cast cast;
 };
 
-// Where the padding goes, as SIDES in _core/batch_layout.py.
+// Where the padding goes, as SIDES in _geometry/batch_layout.py.
 enum class Side { kRight, kLeft, kCenter };
 
 inline ptrdiff_t gap_before(Side side, ptrdiff_t padding) {

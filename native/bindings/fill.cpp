@@ -19,7 +19,7 @@ bool fill(nb::handle target, nb::handle value, nb::handle mask) {
 }
 
 // Whether elements are either apart or, if they all get the same bytes, exactly on each other.
-// What this cannot tell at a glance is left to check_overlap of _core/regions.py.
+// What this cannot tell at a glance is left to check_overlap of _geometry/regions.py.
 bool has_safe_strides(PyArrayObject* array, bool is_uniform) {
   if (PyArray_IS_C_CONTIGUOUS(array)) return true;
   const npy_intp item_bytes = PyArray_ITEMSIZE(array);

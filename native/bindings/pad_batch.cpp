@@ -136,7 +136,7 @@ nb::object lengths(const ItemTable& table, nb::tuple rules) {
   return result;
 }
 
-// plan_layout of _core/batch_layout.py, less its errors. `rules` gets one tuple for each axis.
+// plan_layout of _geometry/batch_layout.py, less its errors. `rules` gets one tuple for each axis.
 bool plan_layout(const ItemTable& table, nb::handle options, Shape& shape, nb::list& rules,
                  bool& truncates) {
   const int rank = table.rank();

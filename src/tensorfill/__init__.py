@@ -11,7 +11,7 @@ import importlib as _importlib
 import typing as _typing
 
 from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
-from tensorfill._core.errors import (
+from tensorfill._errors import (
     DeviceError,
     FillValueError,
     ShapeError,
@@ -19,7 +19,6 @@ from tensorfill._core.errors import (
     TensorfillError,
     UnsupportedError,
 )
-from tensorfill._core.symbols import HIGHEST, LOWEST
 from tensorfill._ops.batch import Batch, sequence_mask
 from tensorfill._ops.fill import FillPlan, fill, prepare_fill
 from tensorfill._ops.full import full, full_like, scalar
@@ -27,6 +26,7 @@ from tensorfill._ops.pad import pad
 from tensorfill._ops.pad_batch import pad_batch
 from tensorfill._ops.ragged import Ragged
 from tensorfill._registry import devices, kernels
+from tensorfill._values.symbols import HIGHEST, LOWEST
 
 __all__ = [
     "HIGHEST",
@@ -67,17 +67,17 @@ __all__ = [
 _SUBMODULES = ("gl", "opencl", "paddle", "texture")
 _HOMES = {
     "Collator": "_ops.collator",
-    "Quantized": "_core.quantized",
+    "Quantized": "_values.quantized",
     "full_file": "_ops.file",
     "full_lazy": "_ops.lazy",
 }
 
 if _typing.TYPE_CHECKING:
     from tensorfill import gl, opencl, paddle, texture
-    from tensorfill._core.quantized import Quantized
     from tensorfill._ops.collator import Collator
     from tensorfill._ops.file import full_file
     from tensorfill._ops.lazy import full_lazy
+    from tensorfill._values.quantized import Quantized
 else:
 
     def __getattr__(name):

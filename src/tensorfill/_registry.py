@@ -8,9 +8,9 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorfill._core.dtypes import family_of
-from tensorfill._core.errors import UnsupportedError
-from tensorfill._core.types import DType
+from tensorfill._errors import UnsupportedError
+from tensorfill._types import DType
+from tensorfill._values.dtypes import family_of
 
 
 class Kernel(NamedTuple):

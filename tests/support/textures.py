@@ -14,7 +14,7 @@ PROGRAMS = [
     *(f"{old}_to_{new}" for old in LAYOUTS for new in LAYOUTS),
     "bytes_to_packed",
 ]
-RECORDED = json.loads((Path(__file__).parents[1] / "texture/tfjs_recordings.json").read_text())
+RECORDED = json.loads((Path(__file__).parents[1] / "data/tfjs_recordings.json").read_text())
 
 
 def channels(layout):

@@ -141,7 +141,7 @@ def test_symbols_pickle_under_public_names():
     assert pickle.loads(pickle.dumps(LOWEST)) is LOWEST
     quantized = Quantized(1.5, scale=0.5, ties="away")
     assert pickle.loads(pickle.dumps(quantized)) == quantized
-    assert b"_core" not in pickle.dumps([HIGHEST, quantized, FillValueError("x")])
+    assert b"tensorfill._" not in pickle.dumps([HIGHEST, quantized, FillValueError("x")])
 
 
 @pytest.mark.parametrize(

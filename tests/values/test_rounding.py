@@ -14,9 +14,9 @@ from support.strategies import same
 
 import tensorfill
 from tensorfill import _native
-from tensorfill._core.formats import FORMATS, FloatFormat
-from tensorfill._core.items import encode_item
-from tensorfill._core.rounding import CASTS
+from tensorfill._values.element import encode_item
+from tensorfill._values.formats import FORMATS, FloatFormat
+from tensorfill._values.rounding import CASTS
 
 NUMERIC = [np.dtype(kind) for kind in FORMATS]
 SMALL_FLOATS = [d for d in NUMERIC if isinstance(FORMATS[d.type], FloatFormat) and d.itemsize <= 2]

@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tensorfill._core.dtypes import as_dtype
-from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError, quote
-from tensorfill._core.exact import parse
-from tensorfill._core.symbols import HIGHEST, LOWEST
-from tensorfill._core.types import Cast, DType, Shape
+from tensorfill._errors import FillValueError, ShapeError, TensorfillError, quote
 from tensorfill._ops.file import full_file
+from tensorfill._types import Cast, DType, Shape
+from tensorfill._values.dtypes import as_dtype
+from tensorfill._values.exact import parse
+from tensorfill._values.symbols import HIGHEST, LOWEST
 
 _BRACKETS = ("()", "[]")
 _SEPARATORS = (",", "x", "\N{MULTIPLICATION SIGN}", "*")

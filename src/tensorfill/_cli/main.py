@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tensorfill._cli import bench, full, info, shader
-from tensorfill._core.errors import TensorfillError
+from tensorfill._errors import TensorfillError
 
 _COMMANDS = {
     "info": info,

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 import tensorfill._backends  # noqa: F401  (declares the kernels)
-from tensorfill._core.dtypes import is_torch_dtype
-from tensorfill._core.errors import (
+from tensorfill._errors import (
     DeviceError,
     TensorfillError,
     UnsupportedError,
     import_optional,
     quote,
 )
-from tensorfill._core.types import Array
 from tensorfill._interop.base import HOST, Adapter, Destination
 from tensorfill._interop.host import ARRAY_LIKE, BUFFER, DLPACK, MASKED, NUMPY
+from tensorfill._types import Array
+from tensorfill._values.dtypes import is_torch_dtype
 
 # The adapter of each kind is ADAPTER in the module of that name, beside this file.
 # kind: the module and name of its tensor type

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorfill import _native
-from tensorfill._core.errors import UnsupportedError
-from tensorfill._core.regions import Region
-from tensorfill._core.shapes import inverse_permutation
-from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._errors import UnsupportedError
+from tensorfill._geometry.regions import Region
+from tensorfill._geometry.shapes import inverse_permutation
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, DType, Shape, Widths
 
 # Runs a prepared fill, given `wait_for`.
 Launcher = Callable[[Any], Any]

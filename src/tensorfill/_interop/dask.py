@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorfill._backends.dask.tasks import check_chunk_type
-from tensorfill._core.errors import ShapeError, TargetError, UnsupportedError
-from tensorfill._core.regions import Region
-from tensorfill._core.shapes import inverse_permutation
-from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._errors import ShapeError, TargetError, UnsupportedError
+from tensorfill._geometry.regions import Region
+from tensorfill._geometry.shapes import inverse_permutation
 from tensorfill._interop.base import Adapter, Destination
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, DType, Shape, Widths
 
 
 class DaskDestination(Destination):

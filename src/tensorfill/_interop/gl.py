@@ -7,15 +7,15 @@ import numpy as np
 from tensorfill._backends.gl import kernels
 from tensorfill._backends.gl.contexts import Context, find_context
 from tensorfill._backends.gl.tensor import Texture, context_of, parts_of
-from tensorfill._core.errors import DeviceError, ShapeError, quote
-from tensorfill._core.inference import dtypes_of
-from tensorfill._core.nested import read_nested
-from tensorfill._core.regions import Region
-from tensorfill._core.texture_layout import Layout
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._errors import DeviceError, ShapeError, quote
+from tensorfill._geometry.regions import Region
+from tensorfill._geometry.texture_layout import Layout
 from tensorfill._interop import is_instance, read_tensor
 from tensorfill._interop.base import HOST, Adapter, Destination, Launcher
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values.inference import dtypes_of
+from tensorfill._values.nested import read_nested
 
 _TEXT_KINDS = set("UST")
 _FLOAT32 = np.dtype(np.float32)

@@ -6,11 +6,11 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends.cpu.fill import READ_ONLY
-from tensorfill._core.dtypes import as_dtype
-from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.regions import Region
-from tensorfill._core.types import Array, DType
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.regions import Region
 from tensorfill._interop.base import Adapter
+from tensorfill._types import Array, DType
+from tensorfill._values.dtypes import as_dtype
 
 
 def _host_region(array: Array, read_only: str = READ_ONLY) -> Region:

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from tensorfill._core.dtypes import NUMERIC_FAMILIES, as_dtype, family_of
-from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.regions import Region
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.regions import Region
 from tensorfill._interop.base import HOST, Adapter, Destination
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values.dtypes import NUMERIC_FAMILIES, as_dtype, family_of
 
 
 def _check_dtype(dtype: DType) -> None:

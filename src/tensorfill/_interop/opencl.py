@@ -9,13 +9,13 @@ import pyopencl.array
 from tensorfill._backends.opencl import fill, views
 from tensorfill._backends.opencl.devices import named_queue
 from tensorfill._backends.opencl.layouts import dense_layout
-from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.regions import Region, check_overlap, without_repeats
-from tensorfill._core.shapes import check_broadcast
-from tensorfill._core.types import Array, DType, Shape, Widths
-from tensorfill._core.values import fit_value
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.regions import Region, check_overlap, without_repeats
+from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._interop.base import Adapter, Destination, Launcher
 from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._types import Array, DType, Shape, Widths
+from tensorfill._values.conversion import fit_value
 
 # A caller may assign to any of these after a plan was made.
 _placement = attrgetter("base_data", "offset", "shape", "strides", "dtype", "queue")

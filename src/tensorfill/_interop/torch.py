@@ -13,12 +13,12 @@ import torch
 from tensorfill import _native
 from tensorfill._backends.torch import tensors
 from tensorfill._backends.torch.tensors import Tensor
-from tensorfill._core.errors import DeviceError, TargetError, UnsupportedError, quote
-from tensorfill._core.regions import Region
-from tensorfill._core.shapes import check_broadcast, inverse_permutation
-from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._errors import DeviceError, TargetError, UnsupportedError, quote
+from tensorfill._geometry.regions import Region
+from tensorfill._geometry.shapes import check_broadcast, inverse_permutation
 from tensorfill._interop.base import Adapter, Destination
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, DType, Shape, Widths
 
 _CPU = torch.device("cpu")
 # From here on malloc maps fresh pages for every tensor, and recycled ones are several times

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from tensorfill._core.types import Array, DType, Shape, Widths
+from tensorfill._types import Array, DType, Shape, Widths
 
 LARGE_BYTES: int
 MAX_THREADS: int

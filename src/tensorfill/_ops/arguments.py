@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._core import values
-from tensorfill._core.dtypes import as_dtype, is_integer
-from tensorfill._core.errors import ShapeError, UnsupportedError, quote
-from tensorfill._core.formats import format_of
-from tensorfill._core.inference import common_dtype, dtypes_of, is_open
-from tensorfill._core.nested import Elements, read_nested
-from tensorfill._core.shapes import MAX_RANK, as_integer, check_shape
-from tensorfill._core.symbols import Limit
-from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._errors import ShapeError, UnsupportedError, quote
+from tensorfill._geometry.shapes import MAX_RANK, as_integer, check_shape
 from tensorfill._interop import find_adapter, read_tensor
+from tensorfill._types import Array, Cast, DType, Shape
+from tensorfill._values import conversion
+from tensorfill._values.dtypes import as_dtype, is_integer
+from tensorfill._values.formats import format_of
+from tensorfill._values.inference import common_dtype, dtypes_of, is_open
+from tensorfill._values.nested import Elements, read_nested
+from tensorfill._values.symbols import Limit
 
 _MAX_REMEMBERED_LENGTH = 64
 _MAX_REMEMBERED_BYTES = 256
@@ -24,7 +24,7 @@ def read_value(value: Any, dtype: DType | None, cast: Cast, name: str = "fill_va
     """The value as an array of `dtype`: 0-d for one element, and perhaps the caller's memory."""
     if (common := _native.common_value(value, dtype, cast)) is not None:
         return common
-    encoded = values.encode(value, dtype, cast, read_tensor, name)
+    encoded = conversion.encode(value, dtype, cast, read_tensor, name)
     # LOWEST and "-inf" recur, and the exact rule takes tens of microseconds.
     if type(value) is Limit or (type(value) is str and len(value) <= _MAX_REMEMBERED_LENGTH):
         is_bytes = encoded.dtype.kind in "SUmM" or format_of(encoded.dtype) is not None
@@ -103,6 +103,6 @@ def as_tensor(x: Any, name: str) -> Any:
     dtype = common_dtype(dtypes_of(found) or [np.dtype(float)])
     if dtype.kind == "O" and not found.shape:
         raise UnsupportedError(f"{name} is a {type(x).__name__}; give a tensor or a list")
-    return values.convert(
+    return conversion.convert(
         found, dtype, "checked", read_tensor, lambda at, text: f"{name}{list(at)} {text}"
     )

@@ -4,10 +4,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorfill._core.batch_layout import AxisRule, BatchLayout, as_side, as_size
-from tensorfill._core.errors import ShapeError
-from tensorfill._core.regions import repeated
-from tensorfill._core.types import Array, DType
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.batch_layout import AxisRule, BatchLayout, as_side, as_size
+from tensorfill._geometry.regions import repeated
 from tensorfill._interop import adapter_for, find_adapter, find_destination
 from tensorfill._interop.base import Destination
 from tensorfill._native import ItemTable
@@ -15,6 +14,7 @@ from tensorfill._ops.arguments import read_dtype, read_integers, read_shape, rea
 from tensorfill._ops.ragged import check_lengths
 from tensorfill._ops.shortcuts import shortcut
 from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._types import Array, DType
 
 _mask_number = KERNELS["mask_number", "cpu"]
 

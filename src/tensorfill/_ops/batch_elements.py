@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core import values
-from tensorfill._core.batch_layout import BatchLayout
-from tensorfill._core.errors import FillValueError, ShapeError
-from tensorfill._core.inference import dtypes_of
-from tensorfill._core.nested import Elements
-from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._errors import FillValueError, ShapeError
+from tensorfill._geometry.batch_layout import BatchLayout
 from tensorfill._interop import read_tensor
 from tensorfill._native import ItemTable
 from tensorfill._ops.batch_items import LOOSE, BatchItems
+from tensorfill._types import Array, Cast, DType, Shape
+from tensorfill._values import conversion
+from tensorfill._values.inference import dtypes_of
+from tensorfill._values.nested import Elements
 
 
 def name_element(item: int, position: Iterable[int], quoted: str) -> str:
@@ -52,7 +52,7 @@ def converted_item(
         pairs = zip(position, window, strict=False)
         return name_element(index, (at + part.start for at, part in pairs), quoted)
 
-    return values.convert(found[window], dtype, cast, read_tensor, name)
+    return conversion.convert(found[window], dtype, cast, read_tensor, name)
 
 
 def _converted_runs(source: BatchItems, dtype: DType, cast: Cast) -> ItemTable:
@@ -60,7 +60,9 @@ def _converted_runs(source: BatchItems, dtype: DType, cast: Cast) -> ItemTable:
     for flat, starts, stops in source.segments:
         first, last = (int(starts.min()), int(stops.max())) if len(starts) else (0, 0)
         used = flat[(*(slice(None),) * source.run_axis, slice(first, last))]
-        converted = values.convert(used, dtype, cast, read_tensor, lambda position, quoted: quoted)
+        converted = conversion.convert(
+            used, dtype, cast, read_tensor, lambda position, quoted: quoted
+        )
         segments.append((converted, starts - first, stops - first))
     return ItemTable.from_runs(segments, source.run_axis)
 

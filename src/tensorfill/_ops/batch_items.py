@@ -1,18 +1,19 @@
 """The items of a batch, in whichever form they come, as one native table."""
 
+import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorfill._core.errors import ShapeError, UnsupportedError, quote
-from tensorfill._core.nested import Elements, read_nested
-from tensorfill._core.regions import repeated
-from tensorfill._core.types import Array, DType
+from tensorfill._errors import ShapeError, UnsupportedError, quote
+from tensorfill._geometry.regions import repeated
 from tensorfill._interop import adapter_for, find_adapter, interop_module, is_instance, read_tensor
 from tensorfill._interop.base import Adapter
 from tensorfill._native import ItemTable
 from tensorfill._ops.ragged import Ragged
+from tensorfill._types import Array, DType
+from tensorfill._values.nested import Elements, read_nested
 
 # The dtype of a placeholder for a list whose elements the native reader does not know.
 LOOSE = np.dtype([("loose", "u1")])
@@ -76,7 +77,9 @@ class BatchItems:
             offsets = items.offsets[-1]
             return self._read_runs(items.values, 0, offsets[:-1], offsets[1:])
         if is_instance(items, "pyarrow", "Array") or is_instance(items, "pyarrow", "ChunkedArray"):
-            segments = interop_module("arrow").read_segments(items)
+            segments = importlib.import_module("tensorfill._backends.arrow.columns").read_segments(
+                items
+            )
             if segments is None:
                 return self._read([()] * len(items))
             self.segments = segments

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 from tensorfill._backends.cpu.runtime import default_to_one_thread
-from tensorfill._core.batch_layout import read_options
-from tensorfill._core.errors import FillValueError, ShapeError, TensorfillError, UnsupportedError
-from tensorfill._core.formats import format_of
-from tensorfill._core.rounding import check_cast
-from tensorfill._core.shapes import MAX_RANK
+from tensorfill._errors import FillValueError, ShapeError, TensorfillError, UnsupportedError
+from tensorfill._geometry.batch_layout import read_options
+from tensorfill._geometry.shapes import MAX_RANK
 from tensorfill._interop import find_destination, interop_module, is_instance
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import read_dtype
@@ -18,6 +16,8 @@ from tensorfill._ops.batch_elements import all_dtypes
 from tensorfill._ops.batch_items import BatchItems
 from tensorfill._ops.pad_batch import pad_batch, pad_items
 from tensorfill._ops.shortcuts import shortcut
+from tensorfill._values.formats import format_of
+from tensorfill._values.rounding import check_cast
 
 _LAYOUT_OPTIONS = ("axis", "side", "length", "max_length", "multiple_of", "too_long")
 _STACKING = read_options(0, "right", None, None, 1, "raise")

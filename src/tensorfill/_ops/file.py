@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core.errors import UnsupportedError, import_optional, quote
-from tensorfill._core.npy import npy_header
-from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._errors import UnsupportedError, import_optional, quote
+from tensorfill._files import writing
+from tensorfill._files.npy import npy_header
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import read_shape
 from tensorfill._ops.full import full_in
-from tensorfill._registry import find_kernel
+from tensorfill._types import Array, Cast, DType, Shape
 
 # A run that is over sooner shows no bar unless one was asked for.
 _QUIET_SECONDS = 1.0
@@ -62,9 +62,8 @@ class _FileDestination(Destination):
 
     def full(self, shape: Shape, value: Array, axes: Shape | None) -> Any:
         header = npy_header(shape, value)
-        kernel = find_kernel("full_file", "cpu", value.dtype)
         with _progress_bar(self._progress, math.prod(shape) * value.itemsize) as advance:
-            return kernel(self._path, header, shape, value, self._overwrite, advance)
+            return writing.full_file(self._path, header, shape, value, self._overwrite, advance)
 
 
 def _read_path(path: Any) -> str:

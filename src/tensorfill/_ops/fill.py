@@ -4,19 +4,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.inference import is_open
-from tensorfill._core.regions import Region, check_overlap
-from tensorfill._core.rounding import check_cast
-from tensorfill._core.shapes import check_broadcast
-from tensorfill._core.types import Array, Cast, DType
-from tensorfill._core.values import fit_value
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.regions import Region, check_overlap
+from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import Adapter, Launcher
 from tensorfill._interop.host import MASKED
 from tensorfill._ops.arguments import as_tensor, read_value
 from tensorfill._ops.shortcuts import shortcut
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, Cast, DType
+from tensorfill._values.conversion import fit_value
+from tensorfill._values.inference import is_open
+from tensorfill._values.rounding import check_cast
 
 Target = TypeVar("Target")
 

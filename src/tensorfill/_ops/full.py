@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from tensorfill._core.dtypes import as_dtype
-from tensorfill._core.errors import ShapeError, quote
-from tensorfill._core.shapes import axes_by_stride
-from tensorfill._core.types import Cast, DType, Shape
-from tensorfill._core.values import fit_value
+from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.shapes import axes_by_stride
 from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import as_tensor, read_dtype, read_shape, read_value
 from tensorfill._ops.shortcuts import shortcut
+from tensorfill._types import Cast, DType, Shape
+from tensorfill._values.conversion import fit_value
+from tensorfill._values.dtypes import as_dtype
 
 
 @shortcut()

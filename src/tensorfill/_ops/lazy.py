@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from tensorfill._core.types import Array, Cast, Shape
+from tensorfill._files import lazy
 from tensorfill._interop.base import Destination
 from tensorfill._ops.arguments import read_shape
 from tensorfill._ops.full import full_in
-from tensorfill._registry import find_kernel
+from tensorfill._types import Array, Cast, Shape
 
 
 class _LazyDestination(Destination):
     def full(self, shape: Shape, value: Array, axes: Shape | None) -> Any:
-        return find_kernel("full_lazy", "cpu", value.dtype)(shape, value)
+        return lazy.full_lazy(shape, value)
 
 
 def full_lazy(shape: Any, fill_value: Any, dtype: Any = None, *, cast: Cast = "checked") -> Array:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core.errors import ShapeError, TargetError, quote
-from tensorfill._core.regions import Region, check_overlap, padded_shape, split_crops
-from tensorfill._core.shapes import as_integer
-from tensorfill._core.types import Array, Cast, DType, Shape, Widths
-from tensorfill._core.values import fit_value
+from tensorfill._errors import ShapeError, TargetError, quote
+from tensorfill._geometry.regions import Region, check_overlap, padded_shape, split_crops
+from tensorfill._geometry.shapes import as_integer
 from tensorfill._interop import adapter_for
 from tensorfill._interop.base import HOST, Adapter
 from tensorfill._ops.arguments import as_tensor, read_integers, read_shape
 from tensorfill._ops.fill import value_for, write
 from tensorfill._ops.shortcuts import shortcut
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, Cast, DType, Shape, Widths
+from tensorfill._values.conversion import fit_value
 
 
 @shortcut("pad_number")

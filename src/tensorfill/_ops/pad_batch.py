@@ -6,14 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorfill._core.batch_layout import BatchLayout, PadOptions, plan_layout, read_options
-from tensorfill._core.dtypes import has_holes
-from tensorfill._core.errors import FillValueError, ShapeError, UnsupportedError
-from tensorfill._core.inference import close_dtype, common_dtype, is_open
-from tensorfill._core.regions import Region
-from tensorfill._core.rounding import check_cast
-from tensorfill._core.types import Array, Cast, DType
-from tensorfill._core.values import fit_value
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError
+from tensorfill._geometry.batch_layout import BatchLayout, PadOptions, plan_layout, read_options
+from tensorfill._geometry.regions import Region
 from tensorfill._interop import adapter_for, find_destination
 from tensorfill._interop.base import HOST, Destination
 from tensorfill._native import ItemTable
@@ -25,6 +20,11 @@ from tensorfill._ops.fill import write
 from tensorfill._ops.pad import check_out
 from tensorfill._ops.shortcuts import shortcut
 from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._types import Array, Cast, DType
+from tensorfill._values.conversion import fit_value
+from tensorfill._values.dtypes import has_holes
+from tensorfill._values.inference import close_dtype, common_dtype, is_open
+from tensorfill._values.rounding import check_cast
 
 Side = Literal["right", "left", "center"]
 

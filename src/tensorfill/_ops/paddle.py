@@ -4,8 +4,8 @@ import math
 from numbers import Integral
 from typing import Any
 
-from tensorfill._core.errors import FillValueError, ShapeError, UnsupportedError, quote
-from tensorfill._core.shapes import as_integer
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._geometry.shapes import as_integer
 from tensorfill._interop import adapter_for, find_adapter, find_destination
 from tensorfill._ops.arguments import as_tensor, read_integers, read_shape, read_sizes
 from tensorfill._ops.full import full_in

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._core.errors import ShapeError, quote
-from tensorfill._core.types import Array, Shape
+from tensorfill._errors import ShapeError, quote
 from tensorfill._interop import adapter_for, find_adapter
 from tensorfill._ops.arguments import as_tensor, read_integers
+from tensorfill._types import Array, Shape
 
 
 def _is_level(part: Any) -> bool:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tensorfill._core.errors import ShapeError, quote
-from tensorfill._core.texture_layout import (
+from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.texture_layout import (
     CHANNELS,
     Layout,
     Size,
@@ -11,10 +11,10 @@ from tensorfill._core.texture_layout import (
     check_layout,
     texture_size,
 )
-from tensorfill._core.types import Array
 from tensorfill._interop import adapter_for
 from tensorfill._ops.arguments import as_tensor, read_shape, read_size, read_sizes
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array
 
 
 def read_host_array(x: Any, name: str) -> Array:

@@ -6,8 +6,8 @@ from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.contexts import find_context, is_released
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture
-from tensorfill._core.errors import DeviceError, ShapeError, UnsupportedError
-from tensorfill._core.texture_layout import CHANNELS, Layout, check_layout
+from tensorfill._errors import DeviceError, ShapeError, UnsupportedError
+from tensorfill._geometry.texture_layout import CHANNELS, Layout, check_layout
 from tensorfill._interop import is_instance
 from tensorfill._interop.gl import TextureDestination
 from tensorfill._ops.arguments import read_shape

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tensorfill._backends.gl import sources
-from tensorfill._core.errors import FillValueError, ShapeError, UnsupportedError, quote
-from tensorfill._core.texture_layout import Size
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._geometry.texture_layout import Size
 from tensorfill._ops.arguments import read_shape
 from tensorfill._ops.full import scalar
 from tensorfill._ops.texture import read_texture_size

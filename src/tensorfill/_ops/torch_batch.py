@@ -7,9 +7,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._backends.torch import gradients, tensors
 from tensorfill._backends.torch.pad import Joined, join_items, join_runs
-from tensorfill._core import values
-from tensorfill._core.batch_layout import BatchLayout, PadOptions, gaps_between
-from tensorfill._core.types import Array, Cast, DType, Shape
+from tensorfill._geometry.batch_layout import BatchLayout, PadOptions, gaps_between
 from tensorfill._interop import read_tensor
 from tensorfill._interop.base import Destination
 from tensorfill._interop.torch import ON_CPU, TorchDestination, deliver
@@ -18,6 +16,8 @@ from tensorfill._ops.batch import Batch
 from tensorfill._ops.batch_elements import converted_item, name_element
 from tensorfill._ops.batch_items import BatchItems, shapes_of
 from tensorfill._registry import KERNELS, find_kernel
+from tensorfill._types import Array, Cast, DType, Shape
+from tensorfill._values import conversion
 
 
 def _join(
@@ -97,7 +97,7 @@ def _pad(source: BatchItems, layout: BatchLayout, value: Array, cast: Cast) -> A
         def name(position: Shape, quoted: str) -> str:
             return name_element(position[0], position[1:] + shifts[position[0]], quoted)
 
-        return values.convert(batch, value.dtype, cast, read_tensor, name)
+        return conversion.convert(batch, value.dtype, cast, read_tensor, name)
 
     kernel = find_kernel("pad_batch", "torch", value.dtype)
     return kernel(_join(source, layout, shapes, value, cast), shapes, layout, value, convert)

@@ -1,14 +1,13 @@
 """Kernels for host memory. A region is a NumPy array, whichever framework owns the bytes."""
 
-from tensorfill._core.dtypes import ALL_FAMILIES, FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
-from tensorfill._core.texture_layout import LAYOUTS
+from tensorfill._geometry.texture_layout import LAYOUTS
 from tensorfill._registry import declare_devices, declare_kernels
+from tensorfill._values.dtypes import ALL_FAMILIES, FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
 
 declare_kernels(
     "cpu",
     {
         "full": f"{__name__}.fill:full",
-        "full_lazy": f"{__name__}.lazy:full_lazy",
         "fill": f"{__name__}.fill:fill",
         "masked_fill": f"{__name__}.fill:fill",
         "pad": f"{__name__}.pad:pad",
@@ -25,7 +24,6 @@ declare_kernels(
     },
     dtypes=NUMERIC_FAMILIES,
 )
-declare_kernels("cpu", {"full_file": f"{__name__}.file:full_file"}, dtypes=FIXED_SIZE_FAMILIES)
 declare_kernels(
     "cpu",
     {"encode": f"{__name__}.texture:encode", "decode": f"{__name__}.texture:decode"},

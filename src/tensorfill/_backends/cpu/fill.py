@@ -3,9 +3,9 @@
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._core.dtypes import live_spans
-from tensorfill._core.errors import TargetError
-from tensorfill._core.types import Array, Shape
+from tensorfill._errors import TargetError
+from tensorfill._types import Array, Shape
+from tensorfill._values.dtypes import live_spans
 
 READ_ONLY = "the target is read-only; fill a copy, or use full_like"
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tensorfill._backends.cpu import fill as plain
-from tensorfill._core.errors import TargetError, UnsupportedError
-from tensorfill._core.types import Array
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._types import Array
 
 
 def fill(target: Any, value: Array, mask: Array | None = None) -> None:

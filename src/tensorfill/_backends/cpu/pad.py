@@ -4,10 +4,10 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends.cpu.fill import fill
-from tensorfill._core.batch_layout import BatchLayout
-from tensorfill._core.dtypes import has_holes
-from tensorfill._core.regions import borders, interior, padded_shape
-from tensorfill._core.types import Array, Cast, Widths
+from tensorfill._geometry.batch_layout import BatchLayout
+from tensorfill._geometry.regions import borders, interior, padded_shape
+from tensorfill._types import Array, Cast, Widths
+from tensorfill._values.dtypes import has_holes
 
 # A value that must be spread out to repeat evenly is, up to this size.
 _MAX_PERIOD_BYTES = 1 << 16

@@ -4,7 +4,7 @@ import contextlib
 
 from tensorfill import _native
 from tensorfill._backends.cpu import limits
-from tensorfill._core.batch_layout import as_size
+from tensorfill._geometry.batch_layout import as_size
 from tensorfill._registry import Device
 
 _threads_were_chosen = False

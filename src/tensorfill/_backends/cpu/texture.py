@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._core.texture_layout import CHANNELS, Layout, Size, texel_count
-from tensorfill._core.types import Array, Shape
+from tensorfill._geometry.texture_layout import CHANNELS, Layout, Size, texel_count
+from tensorfill._types import Array, Shape
 
 _ZERO_BYTE = np.zeros((), np.uint8)
 

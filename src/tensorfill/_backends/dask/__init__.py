@@ -1,7 +1,7 @@
 """Kernels that build Dask graphs, whose tasks run the CPU kernels."""
 
-from tensorfill._core.dtypes import ALL_FAMILIES
 from tensorfill._registry import declare_kernels
+from tensorfill._values.dtypes import ALL_FAMILIES
 
 declare_kernels(
     "dask",

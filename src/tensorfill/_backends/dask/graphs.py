@@ -14,8 +14,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
 from tensorfill._backends.dask.tasks import Constant, check_chunk_type, copy_chunk
-from tensorfill._core.regions import padded_shape
-from tensorfill._core.types import Array, Shape, Widths
+from tensorfill._geometry.regions import padded_shape
+from tensorfill._types import Array, Shape, Widths
 
 # A larger value is one node of the graph, not a part of every task.
 _MAX_INLINE_BYTES = 4096

@@ -10,10 +10,10 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends.cpu.limits import default_cache_limit
-from tensorfill._core.errors import UnsupportedError
-from tensorfill._core.types import Array, DType, Shape
-from tensorfill._core.values import convert
+from tensorfill._errors import UnsupportedError
 from tensorfill._registry import find_kernel
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values.conversion import convert
 
 
 def _fit_cache_to_worker() -> None:

@@ -1,7 +1,7 @@
 """Kernels for OpenGL textures. A region's memory is a Texture."""
 
 from tensorfill._backends.gl import fork  # noqa: F401  (must see forks that precede any GL call)
-from tensorfill._core.texture_layout import LAYOUTS
+from tensorfill._geometry.texture_layout import LAYOUTS
 from tensorfill._registry import declare_devices, declare_kernels
 
 DTYPES = ("float32", "float16", "int32", "uint8", "bool")

@@ -5,7 +5,7 @@ from ctypes import c_int, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
-from tensorfill._core.errors import DeviceError
+from tensorfill._errors import DeviceError
 
 TRIANGLES = 0x0004
 FRONT_AND_BACK = 0x0408

@@ -15,7 +15,7 @@ from typing import Any
 from tensorfill._backends.gl import api, fork
 from tensorfill._backends.gl.programs import Renderer
 from tensorfill._backends.gl.state import SavedState, check_errors
-from tensorfill._core.errors import DeviceError, import_optional
+from tensorfill._errors import DeviceError, import_optional
 from tensorfill._registry import Device
 
 _OTHER_THREAD = (

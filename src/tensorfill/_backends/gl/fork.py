@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tensorfill._core.errors import DeviceError
+from tensorfill._errors import DeviceError
 
 
 class _History:

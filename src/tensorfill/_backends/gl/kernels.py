@@ -10,10 +10,10 @@ from tensorfill._backends.gl.contexts import Context
 from tensorfill._backends.gl.rectangles import rectangles
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture, parts_of
-from tensorfill._core import values
-from tensorfill._core.texture_layout import CHANNELS, Layout, Size, texture_size
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._geometry.texture_layout import CHANNELS, Layout, Size, texture_size
 from tensorfill._registry import KERNELS
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values import conversion
 
 
 def _size_for(context: Context, shape: Shape, layout: Layout) -> Size:
@@ -100,7 +100,7 @@ def download(source: Texture) -> Array:
     def name(position: Shape, quoted: str) -> str:
         return f"element {list(position)} of the texture was overwritten: {quoted}"
 
-    return values.convert(array, source.dtype, "exact", lambda _: None, name)
+    return conversion.convert(array, source.dtype, "exact", lambda _: None, name)
 
 
 def convert(source: Texture, layout: Layout) -> Texture:

@@ -11,8 +11,8 @@ from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.contexts import Context
 from tensorfill._backends.gl.rectangles import rectangles
 from tensorfill._backends.gl.sources import Program, geometry_uniforms
-from tensorfill._core.texture_layout import Layout
-from tensorfill._core.types import Array, Shape
+from tensorfill._geometry.texture_layout import Layout
+from tensorfill._types import Array, Shape
 
 _MAX_PROBES_KEPT = 256
 

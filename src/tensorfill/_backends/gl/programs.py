@@ -8,9 +8,9 @@ from tensorfill._backends.gl.api import ask, get_integer, gl
 from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.sources import Program, emit
 from tensorfill._backends.gl.state import SavedState
-from tensorfill._core.errors import DeviceError
-from tensorfill._core.texture_layout import Size
-from tensorfill._core.types import Array
+from tensorfill._errors import DeviceError
+from tensorfill._geometry.texture_layout import Size
+from tensorfill._types import Array
 
 _COVERING_TRIANGLE = (ctypes.c_float * 6)(-1, -1, 3, -1, -1, 3)
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorfill._core.texture_layout import CHANNELS, Layout, Size, as_matrices, divide_up
-from tensorfill._core.types import Shape
+from tensorfill._geometry.texture_layout import CHANNELS, Layout, Size, as_matrices, divide_up
+from tensorfill._types import Shape
 
 # Each batch of an odd row count needs rectangles of its own; past this one draw is quicker.
 _MAX_BATCHES = 8

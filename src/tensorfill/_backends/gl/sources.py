@@ -5,8 +5,8 @@ from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
-from tensorfill._core.errors import ShapeError
-from tensorfill._core.texture_layout import (
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.texture_layout import (
     CHANNELS,
     LAYOUTS,
     Layout,
@@ -15,7 +15,7 @@ from tensorfill._core.texture_layout import (
     check_holds,
     divide_up,
 )
-from tensorfill._core.types import Shape
+from tensorfill._types import Shape
 
 
 class Dialect(NamedTuple):

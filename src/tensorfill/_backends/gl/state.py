@@ -7,8 +7,8 @@ from typing import Any
 
 from tensorfill._backends.gl import api
 from tensorfill._backends.gl.api import ask, get_integer, get_integers, gl
-from tensorfill._core.errors import DeviceError
-from tensorfill._core.texture_layout import Size
+from tensorfill._errors import DeviceError
+from tensorfill._geometry.texture_layout import Size
 
 # Polygon smoothing, culling, logic ops, rasterizer discard and the clip distances.
 _DRAW_SWITCHES = (0x0B41, 0x0B44, 0x0BF2, 0x8C89, *range(0x3000, 0x3008))

@@ -14,10 +14,10 @@ from tensorfill._backends.gl.api import ask, gl
 from tensorfill._backends.gl.contexts import Context, is_released
 from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.state import check_errors
-from tensorfill._core.errors import DeviceError
-from tensorfill._core.texture_layout import Size
-from tensorfill._core.types import Array, DType
+from tensorfill._errors import DeviceError
+from tensorfill._geometry.texture_layout import Size
 from tensorfill._registry import KERNELS
+from tensorfill._types import Array, DType
 
 
 class Format(NamedTuple):

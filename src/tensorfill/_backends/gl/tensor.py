@@ -4,10 +4,10 @@ from typing import Any
 
 from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.contexts import Context, is_released
-from tensorfill._core.errors import DeviceError, UnsupportedError
-from tensorfill._core.texture_layout import Layout, check_layout
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._errors import DeviceError, UnsupportedError
+from tensorfill._geometry.texture_layout import Layout, check_layout
 from tensorfill._registry import KERNELS
+from tensorfill._types import Array, DType, Shape
 
 
 class Texture:

@@ -1,8 +1,8 @@
 """Kernels for OpenCL devices. A region is a `views.View` of a PyOpenCL array."""
 
 from tensorfill._backends.opencl import forks
-from tensorfill._core.dtypes import FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
 from tensorfill._registry import declare_devices, declare_kernels
+from tensorfill._values.dtypes import FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
 
 declare_kernels(
     "opencl",

@@ -7,7 +7,7 @@ from typing import Any
 import pyopencl as cl
 
 from tensorfill._backends.opencl.errors import translated
-from tensorfill._core.errors import DeviceError, UnsupportedError, quote
+from tensorfill._errors import DeviceError, UnsupportedError, quote
 
 # Array.add_event blocks once an array has 12 events. Staying well under that also keeps the
 # caller's next PyOpenCL operation from blocking on our account.

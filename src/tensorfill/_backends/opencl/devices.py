@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import import_pyopencl, translated
-from tensorfill._core.errors import DeviceError, quote
+from tensorfill._errors import DeviceError, quote
 from tensorfill._registry import Device
 
 _queues: dict[int, Any] = {}

@@ -12,9 +12,9 @@ from tensorfill._backends.opencl.layouts import Layout, dense_layout
 from tensorfill._backends.opencl.programs import Style, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, Launch, as_pattern, plan
 from tensorfill._backends.opencl.views import MASK_TYPES, read_layout
-from tensorfill._core.errors import TargetError
-from tensorfill._core.regions import Region, check_overlap
-from tensorfill._core.types import DType, Shape
+from tensorfill._errors import TargetError
+from tensorfill._geometry.regions import Region, check_overlap
+from tensorfill._types import DType, Shape
 
 _UNUSUAL_FLAGS = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorfill._core.errors import DeviceError, import_optional
+from tensorfill._errors import DeviceError, import_optional
 
 
 class DeviceMemoryError(DeviceError, MemoryError):

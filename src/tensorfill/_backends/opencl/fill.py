@@ -15,8 +15,8 @@ from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan
 from tensorfill._backends.opencl.views import View, allocate, may_overlap, upload
-from tensorfill._core.regions import without_repeats
-from tensorfill._core.types import Array, Shape
+from tensorfill._geometry.regions import without_repeats
+from tensorfill._types import Array, Shape
 
 _NO_PATTERN = bytes(PATTERN_BYTES)
 _NOT_SVM = (cl.MemoryObjectHolder, type(None))

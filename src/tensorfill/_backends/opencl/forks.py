@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from tensorfill._core.errors import DeviceError
+from tensorfill._errors import DeviceError
 
 _PROBE_SECONDS = 3.0
 

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from tensorfill._core.types import DType, Shape
+from tensorfill._types import DType, Shape
 
 
 class Layout(NamedTuple):

@@ -7,8 +7,8 @@ from tensorfill._backends.opencl.fill import dense_copy, place_value, write_comm
 from tensorfill._backends.opencl.layouts import Layout, dense_layout
 from tensorfill._backends.opencl.programs import program_for
 from tensorfill._backends.opencl.views import View, allocate, may_overlap
-from tensorfill._core.regions import borders, interior, padded_shape
-from tensorfill._core.types import Array, Shape, Widths
+from tensorfill._geometry.regions import borders, interior, padded_shape
+from tensorfill._types import Array, Shape, Widths
 
 # Up to this size, writing the middle twice costs less than a launch for each border.
 _MAX_OVERWRITTEN_BYTES = 1 << 20

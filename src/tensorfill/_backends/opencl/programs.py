@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import import_pyopencl
-from tensorfill._core.errors import DeviceError, UnsupportedError, quote
+from tensorfill._errors import DeviceError, UnsupportedError, quote
 
 
 class Style(NamedTuple):

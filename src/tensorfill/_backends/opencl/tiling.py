@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tensorfill import _native
 from tensorfill._backends.opencl.layouts import Layout
 from tensorfill._backends.opencl.programs import Style
-from tensorfill._core.dtypes import live_spans
+from tensorfill._values.dtypes import live_spans
 
 # A value of up to this size is passed in the kernel's arguments, and a larger one in a buffer.
 PATTERN_BYTES = 64

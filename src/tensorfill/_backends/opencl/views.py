@@ -11,8 +11,8 @@ import pyopencl.array
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import DeviceMemoryError, translated
 from tensorfill._backends.opencl.layouts import Layout, dense_layout
-from tensorfill._core.errors import DeviceError, TargetError
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._errors import DeviceError, TargetError
+from tensorfill._types import Array, DType, Shape
 
 _READ_ONLY, _USE_HOST_PTR = cl.mem_flags.READ_ONLY, cl.mem_flags.USE_HOST_PTR
 # PyOpenCL's comparisons give int8.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tensorfill._backends.torch.tensors import Tensor, as_integers, from_host, torch_errors
-from tensorfill._core.errors import TargetError
-from tensorfill._core.types import Array
+from tensorfill._errors import TargetError
 from tensorfill._native import fill_number
+from tensorfill._types import Array
 
 
 def fill(target: Tensor, value: Array, mask: Tensor | None = None) -> None:

@@ -18,10 +18,10 @@ from tensorfill._backends.torch.tensors import (
     torch_dtype,
     torch_errors,
 )
-from tensorfill._core.batch_layout import BatchLayout
-from tensorfill._core.regions import borders, interior, padded_shape
-from tensorfill._core.types import Array, Shape, Widths
+from tensorfill._geometry.batch_layout import BatchLayout
+from tensorfill._geometry.regions import borders, interior, padded_shape
 from tensorfill._native import MIN_BYTES_FOR_BORDERS
+from tensorfill._types import Array, Shape, Widths
 
 # Converts a padded batch on the host, given each item's shift along each axis for its errors.
 BatchConverter = Callable[[Array, Array], Array]

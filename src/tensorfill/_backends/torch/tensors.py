@@ -10,9 +10,9 @@ from torch.autograd import forward_ad
 
 from tensorfill import _native
 from tensorfill._backends.torch import DTYPE_NAMES
-from tensorfill._core.dtypes import NUMERIC_FAMILIES
-from tensorfill._core.errors import UnsupportedError
-from tensorfill._core.types import Array, DType, Shape
+from tensorfill._errors import UnsupportedError
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values.dtypes import NUMERIC_FAMILIES
 
 Tensor: TypeAlias = Any
 

@@ -1,0 +1,1 @@
+"""Arrow data, which tensorfill reads and never writes."""

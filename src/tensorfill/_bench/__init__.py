@@ -1,0 +1,1 @@
+"""The benchmark rows and the harness that times them."""

@@ -1,0 +1,90 @@
+"""Time tensorfill beside the installed peers."""
+
+import argparse
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+
+from tensorfill._bench import report
+from tensorfill._bench.harness import Row, Unavailable, measure, streaming_rate
+from tensorfill._cli.info import describe_machine
+from tensorfill._errors import UnsupportedError, import_optional
+
+# Each is a module of _bench with a list ROWS. The sweep is long, so it runs only by name.
+_GROUPS = (
+    "fill",
+    "pad",
+    "opencl",
+    "cuda",
+    "large",
+    "texture",
+    "sweep",
+)
+
+
+def _rounds(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count of 1 or more")
+    return int(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        metavar="ROWS",
+        help=f"a group ({', '.join(_GROUPS)}) or part of a row's name; by default all but sweep",
+    )
+    parser.add_argument("--rounds", type=_rounds, default=15, help="samples for each median")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument(
+        "--plot",
+        nargs="?",
+        const=Path("tensorfill-bench.png"),
+        type=Path,
+        metavar="FILE",
+        help="also draw the ratios (needs matplotlib)",
+    )
+
+
+def _select(patterns: list[str]) -> list[Row]:
+    parts = [pattern for pattern in patterns if pattern not in _GROUPS]
+    rows = [
+        row
+        for group in _GROUPS
+        for row in importlib.import_module(f"tensorfill._bench.{group}").ROWS
+        if group in patterns
+        or (group != "sweep" and (not patterns or any(part in row.name for part in parts)))
+    ]
+    if not rows:
+        raise UnsupportedError(f"no row matches {patterns}; the groups are {', '.join(_GROUPS)}")
+    return rows
+
+
+def run(arguments: argparse.Namespace) -> None:
+    # Torch at its best. It reads this when it first allocates.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    rows = _select(arguments.patterns)
+    if arguments.plot:
+        import_optional("matplotlib", "tensorfill[plot]", UnsupportedError)
+        arguments.plot.absolute().parent.stat()  # Fail now, not after the measuring.
+    machine = describe_machine() | {"bare streaming": f"{streaming_rate() / 1e9:.1f} GB/s"}
+    table = sys.stderr if arguments.json else sys.stdout
+    print(report.header(machine), file=table, flush=True)
+    results, unavailable = [], {}
+    for row in rows:
+        try:
+            results.append(measure(row, arguments.rounds))
+            print(report.line(results[-1]), file=table, flush=True)
+        except Unavailable as reason:
+            unavailable[row.name] = str(reason)
+            print(report.not_run(row, str(reason)), file=table, flush=True)
+    if arguments.json:
+        rows_as_json = list(map(report.as_json, results))
+        print(
+            json.dumps({"machine": machine, "rows": rows_as_json, "not_run": unavailable}, indent=1)
+        )
+    if arguments.plot:
+        report.plot(results, arguments.plot)

@@ -1,0 +1,1 @@
+"""Shapes, regions, placements and texture layouts: where elements lie, whatever they hold."""

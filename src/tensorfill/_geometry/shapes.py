@@ -1,0 +1,61 @@
+"""Sizes, shapes and memory orders."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorfill._errors import ShapeError, quote
+from tensorfill._types import Shape
+
+MAX_RANK = 64
+MAX_BYTES = 2**63 - 1
+
+
+def as_integer(value: Any, name: str) -> int:
+    """A bool or a float is refused even if whole: it is most often an argument out of place."""
+    if not isinstance(value, bool | np.bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise ShapeError(f"{name} has {quote(value)}, a {type(value).__name__}; give an integer")
+
+
+def check_shape(shape: Shape, itemsize: int = 1) -> Shape:
+    if len(shape) > MAX_RANK:
+        raise ShapeError(f"the shape has {len(shape)} axes; the limit is {MAX_RANK}")
+    if (smallest := min(shape, default=0)) < 0:
+        raise ShapeError(
+            f"shape {quote(shape)} has the size {quote(smallest)}; sizes are zero or more"
+        )
+    if max(shape, default=0) > MAX_BYTES or (
+        math.prod(filter(None, shape)) * max(itemsize, 1) > MAX_BYTES
+    ):
+        raise ShapeError(
+            f"shape {quote(shape)} of {itemsize}-byte items is over the limit of 2**63 - 1 bytes"
+        )
+    return shape
+
+
+def check_broadcast(given: Shape, shape: Shape, name: str) -> None:
+    pairs = zip(reversed(given), reversed(shape), strict=False)
+    if len(given) > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ShapeError(
+            f"{name} has shape {given}, which does not broadcast to {shape}; "
+            "counted from the last axis, each size must be equal or 1"
+        )
+
+
+def axes_by_stride(strides: Sequence[int]) -> Shape:
+    """The axes from outermost to innermost. Expanded axes keep their place."""
+    moving = iter(
+        sorted((axis for axis, step in enumerate(strides) if step), key=lambda a: -abs(strides[a]))
+    )
+    return tuple(next(moving) if step else axis for axis, step in enumerate(strides))
+
+
+def inverse_permutation(axes: Shape) -> Shape:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))

@@ -1,0 +1,1 @@
+"""The value rules: formats, parsing, rounding and the choice of a dtype."""

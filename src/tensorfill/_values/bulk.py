@@ -1,0 +1,69 @@
+"""Whole-array conversions of text and times, whose Python rule takes microseconds an element.
+
+Each gives None unless every element converts as the rule would have it; the rule then decides.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tensorfill._types import Array, Cast, DType
+from tensorfill._values.dtypes import is_integer
+from tensorfill._values.rounding import may_cut
+
+_TEXT_KINDS = "UST"
+
+
+def _text(values: Array, dtype: DType, cast: Cast) -> Array | None:
+    kinds = values.dtype.kind + dtype.kind
+    if kinds in ("TS", "ST") or hasattr(values.dtype, "na_object"):  # NumPy would use UTF-8.
+        return None
+    if dtype.kind != "T" and not may_cut(cast):
+        room = dtype.itemsize // (4 if dtype.kind == "U" else 1)
+        if np.strings.str_len(values).max(initial=0) > room:
+            return None
+    try:
+        # NumPy's cast from StringDType ignores the target's byte order.
+        native = values.astype(dtype if dtype.isnative else dtype.newbyteorder("="))
+        return native.astype(dtype, copy=False)
+    except (UnicodeError, TypeError):
+        return None
+
+
+def _times(values: Array, dtype: DType, cast: Cast) -> Array | None:
+    from tensorfill._values.times import NOT_A_TIME, TICKS, unit_ratio
+
+    if is_integer(values.dtype):
+        is_date_without_unit = dtype.kind == "M" and np.datetime_data(dtype)[0] == "generic"
+        fits = int(values.min()) >= TICKS.low and int(values.max()) <= TICKS.high
+        return values.astype(np.int64).astype(dtype) if fits and not is_date_without_unit else None
+    ratio = unit_ratio(values.dtype, dtype) if values.dtype.kind == dtype.kind else None
+    if ratio is None or max(ratio.numerator, ratio.denominator) > TICKS.high:
+        return None
+    is_missing = np.isnat(values)
+    ticks = np.where(is_missing, 0, values.view(np.int64))
+    if int(np.abs(ticks).max()) * ratio.numerator > TICKS.high:
+        return None
+    whole, rest = np.divmod(ticks * ratio.numerator, ratio.denominator)
+    if rest.any() and not may_cut(cast):
+        return None
+    if dtype.kind == "m":  # A duration is cut toward zero.
+        whole += (rest != 0) & (ticks < 0)
+    return np.where(is_missing, NOT_A_TIME, whole).astype(dtype)
+
+
+def convert_in_bulk(values: Array | list[Any], dtype: DType, cast: Cast) -> Array | None:
+    """`values` is flat and in native byte order."""
+    if len(values) < 2:
+        return None
+    if isinstance(values, list):
+        # A trailing NUL counts toward a string's length, and NumPy would drop it.
+        is_text = dtype.kind in _TEXT_KINDS and set(map(type, values)) == {str}
+        return (
+            _text(np.array(values), dtype, cast)
+            if is_text and "\0" not in "".join(values)
+            else None
+        )
+    if values.dtype.kind in _TEXT_KINDS and dtype.kind in _TEXT_KINDS:
+        return _text(values, dtype, cast)
+    return _times(values, dtype, cast) if dtype.kind in "mM" and dtype.names is None else None

@@ -1,0 +1,87 @@
+"""Spellings of dtypes, their families, and the ones whose items are not plain bytes."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tensorfill._errors import UnsupportedError, quote
+from tensorfill._types import DType
+from tensorfill._values.formats import FORMATS, IntegerFormat, format_of
+
+_FAMILY_OF_KIND = {
+    "M": "datetime64",
+    "m": "timedelta64",
+    "U": "str",
+    "S": "bytes",
+    "V": "void",
+    "O": "object",
+    "T": "StringDType",
+}
+_FAMILY_OF_TYPE: dict[type, str] = {number: np.dtype(number).name for number in FORMATS}
+
+NUMERIC_FAMILIES = tuple(dict.fromkeys(_FAMILY_OF_TYPE.values()))
+FIXED_SIZE_FAMILIES = (*NUMERIC_FAMILIES, "datetime64", "timedelta64", "str", "bytes", "void")
+ALL_FAMILIES = (*FIXED_SIZE_FAMILIES, "object", "StringDType")
+
+
+def is_torch_dtype(spelling: object) -> bool:
+    kind = type(spelling)
+    return kind.__name__ == "dtype" and kind.__module__ == "torch"
+
+
+def as_dtype(spelling: Any) -> DType:
+    """From a NumPy dtype, a type, a name or a torch dtype."""
+    if isinstance(spelling, np.dtype):
+        return spelling
+    try:
+        return np.dtype(_torch_name(spelling) if is_torch_dtype(spelling) else spelling)
+    except (TypeError, ValueError, SyntaxError) as cause:
+        raise UnsupportedError(
+            f"{quote(spelling)} is not a dtype; give a NumPy, ml_dtypes or torch dtype, "
+            "or a name such as 'float32' or 'bfloat16'"
+        ) from cause
+
+
+@lru_cache(maxsize=64)
+def _torch_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def family_of(dtype: DType) -> str:
+    """The name under which kernels declare a dtype. Records are "void", or "object" with one."""
+    if dtype.names is not None:
+        return "object" if dtype.hasobject else "void"
+    return _FAMILY_OF_TYPE.get(dtype.type) or _FAMILY_OF_KIND.get(dtype.kind, dtype.name)
+
+
+def is_integer(dtype: DType) -> bool:
+    format = format_of(dtype)
+    return isinstance(format, IntegerFormat) and not format.is_bool
+
+
+def live_spans(dtype: DType) -> list[tuple[int, int]]:
+    """The [start, stop) byte ranges of an item that its fields cover.
+
+    The gaps may be live data: `records[["a", "c"]]` spans field "b".
+    """
+    base = dtype.base
+    if base.fields is None:
+        return [(0, dtype.itemsize)]
+    spans = sorted(
+        (item + offset + start, item + offset + stop)
+        for item in range(0, dtype.itemsize, base.itemsize or 1)
+        for field, offset, *_ in base.fields.values()
+        for start, stop in live_spans(field)
+    )
+    merged: list[tuple[int, int]] = []
+    for start, stop in spans:
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(stop, merged[-1][1]))
+        else:
+            merged.append((start, stop))
+    return merged
+
+
+def has_holes(dtype: DType) -> bool:
+    return dtype.names is not None and live_spans(dtype) != [(0, dtype.itemsize)]

@@ -1,0 +1,46 @@
+"""Fill values whose meaning depends on the dtype."""
+
+import enum
+from typing import Any
+
+from tensorfill import _native
+from tensorfill._values.formats import IntegerFormat
+
+
+class Limit(enum.Enum):
+    """`LOWEST` and `HIGHEST` stand for the finite limits of whichever dtype they are stored in.
+
+    >>> tensorfill.full(2, tensorfill.LOWEST, "int8")
+    array([-128, -128], dtype=int8)
+    """
+
+    LOWEST = enum.auto()
+    HIGHEST = enum.auto()
+
+    def __repr__(self) -> str:
+        return self.name
+
+    __hash__ = object.__hash__  # Enum's own is Python code, and slower than a small fill.
+
+    # Pickles name the public constant, so this module stays free to move.
+    __module__ = "tensorfill"
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return self.name
+
+
+LOWEST = Limit.LOWEST
+HIGHEST = Limit.HIGHEST
+_native.register_limit_type(Limit)
+
+
+class Scaled:
+    """What the value rules need of Quantized. That loads on first use, for dataclasses is slow."""
+
+    value: Any
+
+    def _with_value(self, value: Any) -> "Scaled":
+        raise NotImplementedError
+
+    def _level(self, format: IntegerFormat) -> int:
+        raise NotImplementedError
