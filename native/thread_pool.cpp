@@ -48,8 +48,10 @@ struct alignas(128) Share {
 struct alignas(128) Worker {
   std::atomic<Mail> mail{Mail::kEmpty};
   std::atomic<bool> asleep{false};
+  bool must_exit = false;  // Set before an offer, which publishes it.
   std::mutex mutex;
   std::condition_variable alarm;
+  std::thread thread;
 };
 
 class Pool {
@@ -72,6 +74,17 @@ class Pool {
     return true;
   }
 
+  // Ends every worker, unless another thread is running a job. The next job starts new ones.
+  void stop_workers() {
+    if (taken_.exchange(true, std::memory_order_acquire)) return;
+    for (size_t index = 1; index <= started_; ++index) {
+      workers_[index]->must_exit = true;
+      offer(*workers_[index]);
+    }
+    for (; started_; --started_) workers_[started_]->thread.join();
+    taken_.store(false, std::memory_order_release);
+  }
+
  private:
   size_t threads_for(const Job& job) const {
     const bool in_burst = Clock::now() - last_job_ended_ < kSpinTime;
@@ -88,7 +101,7 @@ class Pool {
       while (started_ < wanted) {
         const size_t index = started_ + 1;
         workers_[index] = std::make_unique<Worker>();
-        std::thread([this, index] { serve(index); }).detach();
+        workers_[index]->thread = std::thread([this, index] { serve(index); });
         started_ = index;
       }
     } catch (const std::exception&) {
@@ -164,13 +177,14 @@ class Pool {
     worker.alarm.wait(lock, [&] { return !worker.asleep; });
   }
 
-  [[noreturn]] void serve(size_t index) {
+  void serve(size_t index) {
     platform::become_worker_thread();
     Worker& worker = *workers_[index];
     for (;;) {
       if (!spin_for_offer(worker)) sleep(worker);
       Mail offered = Mail::kOffered;
       if (worker.mail.compare_exchange_strong(offered, Mail::kTaken)) {
+        if (worker.must_exit) return;
         work(index);
         worker.mail.store(Mail::kEmpty, std::memory_order_release);
       }
@@ -191,10 +205,13 @@ class Pool {
 // Never destroyed: workers may still run while the process exits.
 alignas(Pool) unsigned char pool_storage[sizeof(Pool)];
 
-// A forked child has none of the workers and may hold their locks, so it abandons them.
-Pool* const pool = [] {
-  platform::on_fork(nullptr, nullptr, [] { new (pool_storage) Pool; });
-  return new (pool_storage) Pool;
+Pool* const pool = new (pool_storage) Pool;
+
+// Idle workers end before a fork, because CPython 3.12 and later warn of a fork with threads.
+// Busy ones cannot. The child has none of those and may hold their locks, so it starts afresh.
+[[maybe_unused]] const bool fork_handlers_set = [] {
+  platform::on_fork([] { pool->stop_workers(); }, nullptr, [] { new (pool_storage) Pool; });
+  return true;
 }();
 
 }  // namespace

@@ -1,6 +1,6 @@
-// A small fork-safe pool; OpenMP hangs after fork. Workers start on first use, spin briefly
-// after a job and then sleep. The caller always works too and never waits for a worker to wake,
-// and a caller that finds the pool taken does its job alone.
+// A small thread pool, because OpenMP hangs after a fork. Workers start on first use, spin briefly
+// after a job, then sleep, and end when the process forks. The caller always works too and never
+// waits for a worker to wake. A caller that finds the pool busy does its job alone.
 #pragma once
 
 #include <cstddef>
