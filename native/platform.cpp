@@ -55,13 +55,21 @@ size_t read_last_level_cache_bytes() {
   return largest ? largest : kAssumedCacheBytes;
 }
 
+// Our blocks are NumPy arrays, so NumPy's switch for the same advice applies to them.
+bool may_advise_huge_pages() {
+  const char* setting = std::getenv("NUMPY_MADVISE_HUGEPAGE");
+  return !setting || std::strtol(setting, nullptr, 10) != 0;
+}
+
 bool has_huge_pages() {
   const Line mode = first_line("/sys/kernel/mm/transparent_hugepage/enabled");
-  return std::strstr(mode.text, "[always]") || std::strstr(mode.text, "[madvise]");
+  return std::strstr(mode.text, "[always]") ||
+         (std::strstr(mode.text, "[madvise]") && may_advise_huge_pages());
 }
 
 // Read at load: a lazy static's guard could be held by another thread across a fork.
 const size_t kLastLevelCacheBytes = read_last_level_cache_bytes();
+const bool kAdvisesHugePages = may_advise_huge_pages();
 const bool kHasHugePages = has_huge_pages();
 const uintptr_t kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
 
@@ -85,7 +93,7 @@ void* map_pages(size_t bytes) {
   char* pages = static_cast<char*>(mapping) + lead;
   if (lead) munmap(mapping, lead);
   munmap(pages + bytes, kHugePageBytes - lead);
-  madvise(pages, bytes, MADV_HUGEPAGE);
+  if (kAdvisesHugePages) madvise(pages, bytes, MADV_HUGEPAGE);
   return pages;
 }
 
@@ -104,6 +112,7 @@ void unpark_pages(void* pages, size_t bytes) { madvise(pages, bytes, MADV_DOFORK
 bool parked_pages_survive_fork() { return false; }
 
 void prefer_huge_pages(void* memory, size_t bytes) {
+  if (!kAdvisesHugePages) return;
   const auto address = reinterpret_cast<uintptr_t>(memory);
   const size_t lead = round_up(address, kPageBytes) - address;
   if (bytes > lead) madvise(static_cast<char*>(memory) + lead, bytes - lead, MADV_HUGEPAGE);

@@ -8,6 +8,7 @@ from support.processes import run_python
 
 import tensorfill
 from tensorfill import _native, full
+from tensorfill._backends.cpu import limits
 
 MIB = 1 << 20
 
@@ -50,6 +51,27 @@ def test_the_cache_is_bounded(limit):
         print(tensorfill._native.cached_bytes() >> 20)
     """
     assert run_python(code, TENSORFILL_CACHE_BYTES=str(limit)) == ("16" if limit else "0")
+
+
+@pytest.mark.parametrize("workers", [1, 3, 8, 2000])
+def test_workers_share_one_cache_limit(monkeypatch, workers):
+    monkeypatch.setenv("TENSORFILL_CACHE_BYTES", "1000")
+    assert 1000 - workers < workers * limits.share_cache_limit(workers) <= 1000
+
+
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_numpys_switch_for_huge_pages_applies(setting):
+    code = """
+        import re, tensorfill
+
+        x = tensorfill.full(8 << 20, 1, "u1")
+        mapping = re.compile(r"^(\\w+)-(\\w+) .*?^VmFlags:(.*?)$", re.MULTILINE | re.DOTALL)
+        for start, stop, flags in mapping.findall(open("/proc/self/smaps").read()):
+            if int(start, 16) <= x.ctypes.data < int(stop, 16):
+                print("hg" in flags.split())
+    """
+    is_advised = setting == "1" and Path("/sys/kernel/mm/transparent_hugepage").exists()
+    assert run_python(code, NUMPY_MADVISE_HUGEPAGE=setting) == str(is_advised)
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -10,12 +10,15 @@ import tensorfill
 from tensorfill._backends.cpu import limits
 
 WORKERS = """
-    import os, time, numpy as np, tensorfill
+    import contextlib, os, time, numpy as np, tensorfill
     from pathlib import Path
 
     def workers():
-        tasks = Path("/proc/self/task").iterdir()
-        return [task for task in tasks if (task / "comm").read_text() == "tensorfill\\n"]
+        found = []
+        for task in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(OSError):  # The thread has just ended.
+                found += [task] * ((task / "comm").read_text() == "tensorfill\\n")
+        return found
 
     def wait_until(condition):
         for _ in range(6000):
@@ -57,6 +60,28 @@ def test_fills_after_fork():
         os._exit(0 if inherited and filled else 1)
     assert os.waitpid(child, 0)[1] == 0
     assert (recycled == 2).all() and (tensorfill.full(4_000_000, 6) == 6).all()
+    """
+    )
+
+
+def test_workers_end_at_a_fork_and_start_again():
+    # CPython 3.12 and later count the parent's threads just after a fork, and warn of any others.
+    run_python(
+        WORKERS
+        + """
+    import warnings
+    warnings.simplefilter("ignore", DeprecationWarning)  # NumPy's BLAS may have threads too.
+    tensorfill.set_num_threads(3)
+    x = np.empty(2_000_000, "i8")
+    for value in range(20):
+        tensorfill.fill(x, value)
+        if value % 2:  # Otherwise the fork finds the workers starting or spinning.
+            wait_until(lambda: len(workers()) == 2)
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        wait_until(lambda: not workers())
+        assert x.tobytes() == np.full(x.shape, value, "i8").tobytes()
     """
     )
 
@@ -161,6 +186,19 @@ def test_bad_thread_counts(count):
             },
             4,
             8192,
+        ),
+        *(
+            (
+                "4:cpuacct,cpu:/a b\n3:memory:/",
+                {
+                    f"{mount}/a b/cpu.cfs_quota_us": "200000",
+                    f"{mount}/a b/cpu.cfs_period_us": "100000",
+                    "memory/memory.limit_in_bytes": "64",
+                },
+                2,
+                64,
+            )
+            for mount in ("cpu,cpuacct", "cpuacct,cpu", "cpu")
         ),
         ("0::/", {"cpu.max": "max 100000", "memory.max": "99"}, None, 99),
     ],
