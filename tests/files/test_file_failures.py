@@ -1,6 +1,7 @@
 """The file appears whole or not at all, and an old one is lost only to a complete new one."""
 
 import errno
+import fcntl
 import gc
 import os
 import signal
@@ -16,6 +17,7 @@ import pytest
 from support.footprint import check_python, descriptors, mappings
 
 import tensorfill
+from tensorfill._files import disk
 
 OLD = b"the old file"
 SIZE = 3 << 20
@@ -124,6 +126,55 @@ def test_a_name_that_cannot_be_a_file(tmp_path, monkeypatch, name, code, overwri
     assert Path("pipe").is_fifo()
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize("last", ["old.npy", "pipe", "new.npy"])
+@pytest.mark.parametrize(
+    ("first", "error"), [("missing", FileNotFoundError), ("old.npy", NotADirectoryError)]
+)
+def test_a_path_that_the_system_cannot_follow(tmp_path, first, error, last, is_linked, overwrite):
+    (tmp_path / "old.npy").write_bytes(OLD)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to(f"{first}/../{last}")
+    name = tmp_path / ("link" if is_linked else f"{first}/../{last}")
+    with pytest.raises(FileExistsError if is_linked and not overwrite else error):
+        tensorfill.full_file(name, 2, 1, overwrite=overwrite)
+    assert sorted(os.listdir(tmp_path)) == ["link", "old.npy", "pipe"]
+    assert (tmp_path / "old.npy").read_bytes() == OLD
+    assert (tmp_path / "pipe").is_fifo()
+
+
+def test_links_that_lead_to_no_files_name(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    os.symlink("new/", tmp_path / "folder")
+    with open(tmp_path / "gone", "wb") as gone:
+        os.unlink(gone.name)
+        names = {
+            tmp_path / "loop": errno.ELOOP,
+            tmp_path / "folder": errno.EISDIR,
+            f"/proc/self/fd/{gone.fileno()}": errno.ENOENT,
+        }
+        for name, code in names.items():
+            with pytest.raises(OSError, match=rf"Errno {code}\]"):
+                tensorfill.full_file(name, 2, 1, overwrite=True)
+    assert sorted(os.listdir(tmp_path)) == ["folder", "loop"]
+
+
+def test_the_memmap_names_the_file_that_was_written(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("a/b")
+    result = tensorfill.full_file(tmp_path / "link/../x.npy", 2, 1)
+    assert os.path.samefile(result.filename, tmp_path / "a/x.npy")
+
+
+def test_a_pipe_that_appears_midway_is_kept(path, monkeypatch):
+    at_third_write(monkeypatch, lambda: os.mkfifo(path))
+    with pytest.raises(FileExistsError, match="Not a regular file"):
+        tensorfill.full_file(path, SIZE, 1, "uint8", overwrite=True)
+    assert path.is_fifo()
+    assert os.listdir(path.parent) == [path.name]
+
+
 def test_permissions(tmp_path):
     (tmp_path / "locked").mkdir(0o555)
     (tmp_path / "x.npy").write_bytes(OLD)
@@ -145,7 +196,7 @@ def test_permissions(tmp_path):
 
 
 def test_more_than_the_disk_holds_is_refused_before_any_is_taken(path, monkeypatch):
-    monkeypatch.setattr(os, "posix_fallocate", lambda *_: pytest.fail("space was taken"))
+    monkeypatch.setattr(disk, "_allocate", lambda *_: pytest.fail("space was taken"))
     path.write_bytes(OLD)
     with pytest.raises(OSError, match=r"bytes are free.*needs 1,000,000,000,000,000,128") as caught:
         tensorfill.full_file(path, 10**18, 1, "uint8", overwrite=True)
@@ -164,9 +215,10 @@ def test_a_failure_at_any_step_changes_nothing(path, monkeypatch, step, had_file
         at_third_write(monkeypatch, no_space)
     elif step == "ctrl-c":
         at_third_write(monkeypatch, lambda: signal.default_int_handler(signal.SIGINT, None))
+    elif step == "reserve":
+        monkeypatch.setattr(disk, "_allocate", no_space)
     else:
-        call = {"reserve": "os.posix_fallocate", "map": "mmap.mmap", "sync": "os.fsync"}[step]
-        monkeypatch.setattr(call, no_space)
+        monkeypatch.setattr({"map": "mmap.mmap", "sync": "os.fsync"}[step], no_space)
     with pytest.raises(KeyboardInterrupt if step == "ctrl-c" else OSError):
         tensorfill.full_file(path, SIZE, 1, "uint8", overwrite=had_file)
     assert contents(path.parent) == before
@@ -183,10 +235,72 @@ def test_a_failed_rename_keeps_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize("value", [0, 7])
 def test_a_file_system_that_neither_counts_nor_reserves_space(tmp_path, monkeypatch, value):
     monkeypatch.setattr(os, "fstatvfs", lambda _: SimpleNamespace(f_blocks=0))
-    monkeypatch.setattr(os, "posix_fallocate", failing(errno.EOPNOTSUPP))
+    monkeypatch.setattr(disk, "_allocate", failing(errno.EOPNOTSUPP))
     tensorfill.full_file(tmp_path / "x.npy", SIZE, value, "uint8")
     assert (np.load(tmp_path / "x.npy") == value).all()
     assert (tmp_path / "x.npy").stat().st_blocks * 512 >= SIZE
+
+
+def test_the_c_library_does_not_stand_in_for_a_missing_fallocate(tmp_path):
+    # The child's seccomp filter answers as such a file system does, so the C library is real.
+    code = """
+        import ctypes, errno, struct
+        from tensorfill._files import disk
+
+        number = {"x86_64": 285, "aarch64": 47}[os.uname().machine]
+        load_number, jump_if_equal, answer, refuse, allow = 0x20, 0x15, 6, 0x50000, 0x7FFF0000
+        steps = [
+            (load_number, 0, 0, 0),
+            (jump_if_equal, 0, 1, number),
+            (answer, 0, 0, refuse | errno.EOPNOTSUPP),
+            (answer, 0, 0, allow),
+        ]
+        rules = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
+        prctl, no_new_privileges, set_seccomp = ctypes.CDLL(None).prctl, 38, 22
+        assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+        program = struct.pack("HP", len(steps), ctypes.addressof(rules))
+        assert prctl(set_seccomp, ctypes.c_ulong(2), program) == 0
+
+        with open("probe", "w+b") as file:
+            assert not disk.try_reserve(file.fileno(), 1 << 20)
+        assert os.stat("probe").st_size == 0
+        tensorfill.full_file("x.npy", 1 << 20, 0, "uint8")
+    """
+    check_python(code, cwd=tmp_path)
+    assert np.load(tmp_path / "x.npy").tobytes() == bytes(1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "expected"), [(None, ["full", "full"]), (errno.ENOTSUP, ["fsync", "fsync"])]
+)
+def test_macos_syncs_the_file_and_its_folder_past_the_drives_cache(
+    tmp_path, monkeypatch, refusal, expected
+):
+    calls = []
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", "full", raising=False)
+    record = failing(refusal) if refusal else lambda _, command: calls.append(command)
+    monkeypatch.setattr(fcntl, "fcntl", record)
+    monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
+    tensorfill.full_file(tmp_path / "x.npy", 2, 1)
+    assert calls == expected
+    monkeypatch.setattr(fcntl, "fcntl", failing(errno.EIO))
+    with pytest.raises(OSError, match="Input/output"):
+        tensorfill.full_file(tmp_path / "y.npy", 2, 1)
+    assert os.listdir(tmp_path) == ["x.npy"]
+
+
+def test_ctrl_c_after_the_rename_leaves_the_whole_new_file(path, monkeypatch):
+    def interrupted(*names, replace=os.replace):
+        replace(*names)
+        raise KeyboardInterrupt
+
+    path.write_bytes(OLD)
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tensorfill.full_file(path, SIZE, 1, "uint8", overwrite=True)
+    assert np.load(path).tobytes() == b"\1" * SIZE
+    assert os.listdir(path.parent) == [path.name]
 
 
 def test_the_system_refuses_the_reservation(tmp_path):

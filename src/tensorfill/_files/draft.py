@@ -7,8 +7,11 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from tensorfill._files.disk import sync, sync_folder
+
 _DESCRIPTORS = "/proc/self/fd"
-# What file systems without hard links, such as FAT, answer to a link.
+_MAX_SYMBOLIC_LINKS = 40  # Linux follows no more than this.
+# File systems without hard links, such as FAT, refuse a link with one of these.
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
@@ -17,7 +20,7 @@ def _in_the_way() -> OSError:
 
 
 def _replaced_file(path: str, overwrite: bool) -> os.stat_result | None:
-    """Raises if the name is taken by something that must stay."""
+    """Return the status of the file at `path`, or None. Raise if it must not be replaced."""
     if not path:
         raise OSError(errno.ENOENT, "The file's name is empty")
     if os.path.isdir(path) or os.path.basename(path) in ("", os.curdir, os.pardir):
@@ -36,8 +39,27 @@ def _replaced_file(path: str, overwrite: bool) -> os.stat_result | None:
     return old
 
 
+def _resolve(path: str, overwrite: bool) -> tuple[str, os.stat_result | None]:
+    """Return the absolute name that open() would write to, and the status of any file there.
+
+    os.path.realpath alone would drop "missing/.." as text, where open() fails.
+    """
+    for _ in range(_MAX_SYMBOLIC_LINKS + 1):
+        old = _replaced_file(path, overwrite)
+        folder, base = os.path.split(path)
+        os.stat(os.path.join(folder, os.curdir))  # Raises unless the system can reach the folder.
+        folder = os.path.realpath(folder)
+        name = os.path.join(folder, base)
+        if not os.path.islink(name):
+            return name, _replaced_file(name, overwrite)
+        path = os.path.join(folder, os.readlink(name))
+        if old is not None:
+            os.lstat(path)  # A link in /proc can lead to a file that no longer has a name.
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+
+
 def _open_unnamed(folder: str) -> BinaryIO | None:
-    """Such a file vanishes with the process, even one that is killed."""
+    """Open a file with no name, which even a kill cannot leave behind, or return None."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
         # If the folder is the problem, opening a named file reports it.
         with contextlib.suppress(OSError):
@@ -70,21 +92,10 @@ def _link_named(spare: str, name: str) -> None:
         os.rename(spare, name)
 
 
-def sync_folder(folder: str) -> None:
-    # The file is in place by now, so a folder that cannot be read or synced is no failure.
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextlib.contextmanager
 def draft(path: str, overwrite: bool) -> Iterator[BinaryIO]:
-    """An empty, unbuffered file, which becomes `path` if the block ends without an exception."""
-    old = _replaced_file(path, overwrite)
-    name = os.path.realpath(path)  # As with open(), a symbolic link leads to its target.
+    """Yield an empty, unbuffered file, which becomes `path` if the block raises nothing."""
+    name, old = _resolve(path, overwrite)
     folder = os.path.dirname(name)
     spare = os.path.join(folder, f".tensorfill-{os.urandom(8).hex()}.partial")
     try:
@@ -93,7 +104,7 @@ def draft(path: str, overwrite: bool) -> Iterator[BinaryIO]:
             if old is not None:
                 _inherit_access(file.fileno(), old)
             yield file
-            os.fsync(file.fileno())
+            sync(file.fileno())
             # A link, unlike a rename, fails if someone has taken the name in the meantime.
             try:
                 if unnamed:
@@ -103,6 +114,7 @@ def draft(path: str, overwrite: bool) -> Iterator[BinaryIO]:
             except FileExistsError:
                 raise _in_the_way() from None
             if overwrite:
+                _replaced_file(name, overwrite)  # It may have changed during a long write.
                 os.replace(spare, name)
     finally:
         with contextlib.suppress(OSError):

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from tensorfill._files.blocks import blocks, is_zero, write_all
+from tensorfill._files.disk import try_reserve
 from tensorfill._files.draft import draft
 from tensorfill._types import Array, DType, Shape
 
 _WRITEBACK_BYTES = 8 << 20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_CANNOT_RESERVE = (errno.EINVAL, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
 def full_file(
@@ -27,12 +27,15 @@ def full_file(
     overwrite: bool,
     advance: Callable[[int], object],
 ) -> "np.memmap[Any, DType]":
-    """`advance` is told the size of each block of the array once it is written."""
+    """Write `header` and an array of `value` to `path`, and return the array, mapped.
+
+    `advance` is called with the size in bytes of each block of the array once it is written.
+    """
     data_bytes = math.prod(shape) * value.itemsize
     size = len(header) + data_bytes
     try:
         with draft(path, overwrite) as file:
-            is_reserved = _reserve(file.fileno(), size)
+            is_reserved = try_reserve(file.fileno(), size)
             write_all(file.fileno(), np.frombuffer(header, np.uint8))
             if is_reserved and is_zero(value):  # Reserved space reads as zeros.
                 advance(data_bytes)
@@ -46,27 +49,10 @@ def full_file(
             problem += f"; the file needs {size:,} bytes, so make room or write it elsewhere"
         # The system's error names no file, or a temporary one.
         raise OSError(error.errno, problem, path) from None
-    result.filename = os.path.abspath(path)
+    # abspath drops "link/.." as text, and would then name another file.
+    has_parent_step = os.pardir in path.split(os.sep)
+    result.filename = os.path.realpath(path) if has_parent_step else os.path.abspath(path)
     return result
-
-
-def _reserve(descriptor: int, size: int) -> bool:
-    """False where the file system cannot reserve space."""
-    # A reservation that fails takes all the free space first, and other programs would notice.
-    disk = os.fstatvfs(descriptor)
-    if disk.f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
-        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} ({free:,} bytes are free)")
-    if size >= 2**63:
-        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-    if not hasattr(os, "posix_fallocate"):
-        return False
-    try:
-        os.posix_fallocate(descriptor, 0, size)
-    except OSError as error:
-        if error.errno not in _CANNOT_RESERVE:
-            raise
-        return False
-    return True
 
 
 def _write_data(
