@@ -72,6 +72,7 @@ def test_a_printed_shape_reads_back(shape):
         ("[1,2.5,3]", np.array([1, 2.5, 3])),
         ("lowest --dtype str", np.str_("lowest")),
         ("[a,b] --dtype S9", np.array(b"[a,b]", "S9")),
+        ("--dtype str -- -overwrite", np.str_("-overwrite")),
         ("--dtype str -- --odd", np.str_("--odd")),
         ("2024-02-29 --dtype datetime64[D]", np.datetime64("2024-02-29")),
         ("-5 --dtype timedelta64[s]", np.timedelta64(-5, "s")),
@@ -113,6 +114,10 @@ def test_values(arguments, expected):
         (["3", "1", "--progress", "-o", "."], "folder"),
         (["3", "--=\n"], "ambiguous"),
         (["3"], "required: VALUE"),
+        (["3", "1", "-overwrite"], "as in --overwrite"),
+        (["3", "1", "-over"], "as in --over"),
+        (["3", "1", "-output=y.npy"], "as in --output"),
+        (["3", "1", "--cast", "-x"], "invalid choice: '-x'"),
     ],
     ids=lambda given: str(given)[:30],
 )
@@ -139,3 +144,25 @@ def test_as_a_program():
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("'x.npy': (100, 200) of float32, 80,000 bytes\n", "")
     assert same(np.load("x.npy"), np.full((100, 200), -np.inf, "float32"))
+
+
+@pytest.mark.parametrize(("option", "name"), [("-oy.npy", "y.npy"), ("-o -1.npy", "-1.npy")])
+def test_a_file_name_may_touch_its_option_or_start_with_a_dash(option, name):
+    assert full("1", "-1", *option.split()) == 0
+    assert os.listdir() == [name]
+
+
+def test_an_unknown_option_is_quoted_as_it_was_typed(capsys):
+    assert full("1", "1", "-progress") == 2
+    assert "unrecognized arguments: -progress (" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("redirection", "advice", "files"),
+    [(">&-", "standard output is closed", []), (">/dev/full", "No space left", ["x.npy"])],
+)
+def test_output_that_cannot_be_written_is_one_line_of_error(redirection, advice, files):
+    command = ["sh", "-c", f'"$0" -m tensorfill full 2 1 -o x.npy {redirection}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n"), os.listdir()) == (2, 1, files)
+    assert advice in done.stderr

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -17,18 +18,48 @@ _BRACKETS = ("()", "[]")
 _SEPARATORS = (",", "x", "\N{MULTIPLICATION SIGN}", "*")
 _SIZE = re.compile(r"(0|[1-9](?:_?[0-9]){0,30})(?:e([0-9]{1,2}))?")
 _LIMITS = {"lowest": LOWEST, "highest": HIGHEST}
+# argparse takes -inf and -1e9 for options, and has no public setting for that. Such words get this
+# prefix while they are parsed. No real argument can contain it.
+ESCAPE = "\0"
+
+
+def escape_values(parser: argparse.ArgumentParser, words: Sequence[str]) -> Iterator[str]:
+    """Yield the command's words, with ESCAPE before each that has a dash but is not an option."""
+    remaining = iter(words)
+    for word in remaining:
+        # argparse would read -overwrite as -o with a file named "verwrite".
+        name = word.partition("=")[0]
+        if len(name) > 2 and any(each.startswith(name) for each in ("-overwrite", "-output")):
+            parser.error(f"{name} needs two dashes, as in -{name}")
+        yield ESCAPE + word if re.match(r"-[^-oh]", word) else word
+        if word == "--":
+            yield from remaining
+
+
+def _unescape(word: str) -> str:
+    return word.removeprefix(ESCAPE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shape", metavar="SHAPE", help="100x200, 100,200, '(100, 200)' or 10_000")
     parser.add_argument(
-        "value", metavar="VALUE", help="such as -1, -inf, NaN, lowest, highest or '[255, 128, 0]'"
+        "shape", type=_unescape, metavar="SHAPE", help="100x200, 100,200, '(100, 200)' or 10_000"
     )
-    parser.add_argument("--dtype", metavar="D", help="a NumPy dtype; by default the value decides")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .npy file")
+    parser.add_argument(
+        "value",
+        type=_unescape,
+        metavar="VALUE",
+        help="such as -1, -inf, NaN, lowest, highest or '[255, 128, 0]'",
+    )
+    parser.add_argument(
+        "--dtype", type=_unescape, metavar="D", help="a NumPy dtype; by default the value decides"
+    )
+    parser.add_argument(
+        "-o", "--output", type=_unescape, required=True, metavar="FILE", help="the .npy file"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     parser.add_argument(
         "--cast",
+        type=_unescape,
         choices=get_args(Cast),
         default="checked",
         help="what may happen to a value that the dtype cannot hold (default: checked)",
@@ -38,8 +69,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="show a bar (needs tqdm); by default long runs do on a terminal",
     )
-    # argparse would take -inf and -1e9 for options, and has no public setting for that.
-    parser._negative_number_matcher = re.compile(r"-[^-]")
 
 
 def read_shape(text: str) -> Shape:
@@ -62,7 +91,7 @@ def read_shape(text: str) -> Shape:
 
 
 def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
-    """Numbers stay text, so that the value rules round them once."""
+    """Return the fill value and its dtype. Numbers stay text, so that they are rounded once."""
     if dtype is not None and issubclass(dtype.base.type, np.flexible) and not dtype.base.names:
         return text, dtype
     body = text.strip()
@@ -75,7 +104,7 @@ def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
 
 
 def _natural_dtype(text: str) -> DType:
-    """What NumPy would choose for the same number in Python."""
+    """Return the dtype that NumPy would choose for the same number written in Python."""
     word = text.lower()
     if word in _LIMITS:
         raise FillValueError(f"{word} depends on the dtype; pass --dtype")
@@ -93,7 +122,7 @@ def _natural_dtype(text: str) -> DType:
 
 
 def _with_options(message: str) -> str:
-    """The library's way out, as the command line spells it."""
+    """Return an error message on one line, with keyword arguments spelled as options."""
     message = re.sub(r"\bcast='(\w+)'", r"--cast \1", message)
     return " ".join(message.replace("overwrite=True", "--overwrite").splitlines())
 

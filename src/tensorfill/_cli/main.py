@@ -1,6 +1,7 @@
 """`tensorfill COMMAND`. Each command is a module with `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -19,26 +20,47 @@ _COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        line = " ".join(message.splitlines())  # It may quote an argument.
+        # The message may quote an argument, which can be escaped or have line breaks.
+        line = " ".join(message.replace(full.ESCAPE, "").splitlines())
         self.exit(2, f"{self.prog}: {line} (see {self.prog} --help)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="tensorfill", description="Exact constant fills and padding for tensors.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    arguments = parser.parse_args(argv)
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        if module is full and words and words[0] == name:
+            words = [name, *full.escape_values(command, words[1:])]
+    return parser.parse_args(words)
+
+
+def _flush_or_drop_output() -> None:
+    """Drop output that cannot be written, or Python would report it again when it exits."""
     try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        if sys.stdout is None:
+            raise OSError("standard output is closed; redirect it to /dev/null instead")
         _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Keep the exit's own flush from complaining.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has gone, as `head` does, and that needs no message.
         return 141
     except (TensorfillError, OSError, MemoryError) as error:
-        print(f"tensorfill {arguments.command}: {error}", file=sys.stderr)
+        with contextlib.suppress(AttributeError, OSError):  # Standard error may be closed too.
+            sys.stderr.write(f"tensorfill {arguments.command}: {error}\n")
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        _flush_or_drop_output()
     return 0
