@@ -15,7 +15,8 @@ from support.textures import LAYOUTS, counting
 
 import tensorfill
 from tensorfill import DeviceError, TensorfillError, gl, texture
-from tensorfill._backends.gl import contexts
+from tensorfill._backends.forks import Driver
+from tensorfill._backends.gl import contexts, moderngl_internals
 
 X = counting((3, 5), "int32")
 DRAWN = counting((9, 3, 5), "int32")  # Too many odd edges to be filled by clears.
@@ -131,6 +132,68 @@ def test_the_callers_state_is_ignored_and_kept(context, is_headless):
     assert context.error == "GL_NO_ERROR"
 
 
+@pytest.fixture
+def compatibility_context(context):
+    """moderngl makes only core contexts, so EGL makes this one and moderngl adopts it."""
+    egl = ctypes.CDLL("libEGL.so.1")
+    egl.eglGetCurrentDisplay.restype = egl.eglCreateContext.restype = ctypes.c_void_p
+    display = ctypes.c_void_p(egl.eglGetCurrentDisplay())
+    major, minor, profile, compatibility, end = 0x3098, 0x30FB, 0x30FD, 2, 0x3038
+    attributes = (ctypes.c_int * 7)(major, 3, minor, 3, profile, compatibility, end)
+    handle = ctypes.c_void_p(egl.eglCreateContext(display, None, None, attributes))
+    assert egl.eglMakeCurrent(display, None, None, handle)
+    assert query(0x9126)[0] == compatibility
+    moderngl.init_context()
+    adopted = moderngl.get_context()
+    yield adopted
+    adopted.release()
+    egl.eglMakeCurrent(display, None, None, None)
+    egl.eglDestroyContext(display, handle)
+
+
+def pixel_transfer(*names):
+    return names, lambda: [GL.glPixelTransferf(name, ctypes.c_float(0.3)) for name in names]
+
+
+def pixel_store(*names):
+    return names, lambda: [GL.glPixelStorei(name, 1) for name in names]
+
+
+# The state to query, and a function that changes it.
+LEGACY_STATE = {
+    "scales": pixel_transfer(0x0D14, 0x0D18, 0x0D1A, 0x0D1C),
+    "biases": pixel_transfer(0x0D15, 0x0D19, 0x0D1B, 0x0D1D),
+    "colour map": pixel_transfer(0x0D10),
+    "skipped images": pixel_store(0x806B, 0x806C, 0x806D, 0x806E),
+    "inverted rows": ((0x8758,), lambda: GL.glPixelStorei(0x8758, 1)),
+    "vertex clamp": ((0x891A,), lambda: GL.glClampColor(0x891A, 1)),
+    "fragment clamp": ((0x891B,), lambda: GL.glClampColor(0x891B, 1)),
+    "read clamp": ((0x891C,), lambda: GL.glClampColor(0x891C, 1)),
+    "back lines": ((0x0B40,), lambda: (GL.glFrontFace(0x0900), GL.glPolygonMode(0x0405, 0x1B01))),
+    "front lines": ((0x0B40,), lambda: GL.glPolygonMode(0x0404, 0x1B01)),
+    "fog": ((0x0B60,), lambda: GL.glEnable(0x0B60)),
+    "alpha test": ((0x0BC0,), lambda: (GL.glAlphaFunc(0x0200, 0), GL.glEnable(0x0BC0))),
+}
+
+
+def query_floats(name):
+    values = (ctypes.c_float * 4)()
+    GL.glGetFloatv(name, values)
+    return list(values)
+
+
+@pytest.mark.parametrize("is_software", [False, True])
+@pytest.mark.parametrize(("names", "change"), LEGACY_STATE.values(), ids=LEGACY_STATE)
+def test_legacy_state_is_ignored_and_kept(compatibility_context, names, change, is_software):
+    contexts.find_context(compatibility_context).is_software = is_software
+    change()
+    before = list(map(query_floats, names))
+    GL.glGetError()  # Only Mesa can invert rows.
+    for _ in exercise(compatibility_context):
+        assert list(map(query_floats, names)) == before
+    assert compatibility_context.error == "GL_NO_ERROR"
+
+
 def test_a_pending_error_stays_the_callers(context):
     GL.glLineWidth(ctypes.c_float(-1))
     assert same(gl.upload(X, device=context).to("dense").numpy(), X)
@@ -188,7 +251,9 @@ def test_a_prepared_fill_compiles_nothing_when_it_runs(context):
     assert live_objects()["Program"] == 1
 
 
-def test_textures_are_freed_on_release_or_collection(context):
+@pytest.mark.parametrize("private_name", ["mglo", "renamed"])
+def test_textures_are_freed_on_release_or_collection(context, monkeypatch, private_name):
+    monkeypatch.setattr(moderngl_internals, "_CORE_OBJECT", private_name)
     released, collected, elsewhere = (gl.upload(X, device=context) for _ in range(3))
     held = gl.upload(X, device=context).texture
     released.release()
@@ -268,6 +333,11 @@ def test_each_thread_has_a_headless_context_until_it_ends():
         x.numpy()
 
 
+def test_a_headless_context_needs_no_private_store(monkeypatch):
+    monkeypatch.setattr(moderngl_internals, "_STORE", "renamed")
+    assert same(in_another_thread(lambda: gl.upload(X).numpy()), X)
+
+
 def run_python(code):
     command = [sys.executable, "-c", code]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
@@ -301,10 +371,23 @@ print(os.wait()[1], {use})
             "x = moderngl.create_context(standalone=True, backend='egl')",
             "tensorfill.full(1, 5, device=x).numpy()",
         ),
+        (
+            "from tensorfill._backends.gl import moderngl_internals\n"
+            "moderngl_internals._STORE = 'renamed'\n"
+            "x = moderngl.create_context(standalone=True, backend='egl')",
+            "tensorfill.full(1, 5, device=x).numpy()",
+        ),
     ],
 )
 def test_use_after_a_fork_is_an_error(setup, use):
     assert run_python(FORKING.format(setup=setup, use=use)) == "True\nTrue\n[]\n0 [5.]\n"
+
+
+def test_the_driver_tracker_works_on_a_system_without_fork(monkeypatch):
+    monkeypatch.delattr("os.register_at_fork")
+    driver = Driver(lambda: True)
+    driver.watch()
+    assert (driver.is_lost, driver.is_suspect) == (False, False)
 
 
 def test_the_interpreter_exits_cleanly_with_textures_alive():

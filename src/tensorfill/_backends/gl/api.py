@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tensorfill._errors import DeviceError
 
 TRIANGLES = 0x0004
-FRONT_AND_BACK = 0x0408
+FRONT, BACK, FRONT_AND_BACK = 0x0404, 0x0405, 0x0408
 INVALID_ENUM, INVALID_VALUE, INVALID_OPERATION, OUT_OF_MEMORY = 0x0500, 0x0501, 0x0502, 0x0505
 POLYGON_MODE, FILL = 0x0B40, 0x1B02
 VIEWPORT, SCISSOR_BOX, SCISSOR_TEST = 0x0BA2, 0x0C10, 0x0C11
@@ -68,6 +68,12 @@ def get_integer(name: int) -> int:
     gl.GetIntegerv(name, values)
     first: int = values[0]
     return first
+
+
+def get_float(name: int) -> float:
+    value = ctypes.c_float()
+    gl.GetFloatv(name, ctypes.byref(value))
+    return value.value
 
 
 def ask(function: Any, *arguments: int) -> int:

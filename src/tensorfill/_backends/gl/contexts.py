@@ -4,7 +4,6 @@ GL calls go to the thread's current context, whichever that is, and do nothing w
 none. So every call checks, switches if it must, and switches back.
 """
 
-import sys
 import threading
 import weakref
 from collections import deque
@@ -13,8 +12,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tensorfill._backends.gl import api, fork
+from tensorfill._backends.gl.moderngl_internals import default_context_kept
 from tensorfill._backends.gl.programs import Renderer
-from tensorfill._backends.gl.state import SavedState, check_errors
+from tensorfill._backends.gl.state import Features, SavedState, check_errors
 from tensorfill._errors import DeviceError, import_optional
 from tensorfill._registry import Device
 
@@ -25,7 +25,9 @@ _OTHER_THREAD = (
 
 
 def is_released(gl_object: Any) -> bool:
-    return isinstance(gl_object.mglo, sys.modules["moderngl"].InvalidObject)
+    """Return whether a moderngl.Texture or a moderngl.Context has been released."""
+    # Releasing takes these properties away. Reading them makes no GL call, so any thread may.
+    return not (hasattr(gl_object, "repeat_x") or hasattr(gl_object, "default_texture_unit"))
 
 
 def _find_binding(context: Any) -> api.Binding:
@@ -60,7 +62,6 @@ class Context:
         self._garbage: deque[Any] = deque()
         self._depth = 0
         self._renderer: Renderer | None = None
-        self._has_viewport_arrays = context.version_code >= 410
         # Whether values come through a pass unchanged, by what was tried; see passes.py.
         self.probed: dict[Any, bool] = {}
         with self.current():
@@ -68,7 +69,11 @@ class Context:
             self.renderer_name = api.get_string(api.RENDERER)
             self.is_software = self.renderer_name.startswith(("llvmpipe", "softpipe"))
             profile = api.get_integer(api.CONTEXT_PROFILE_MASK)
-            self._is_core = bool(profile & api.CONTEXT_CORE_PROFILE_BIT)
+            self._features = Features(
+                is_core=bool(profile & api.CONTEXT_CORE_PROFILE_BIT),
+                has_viewport_arrays=context.version_code >= 410,
+                has_pack_invert="GL_MESA_pack_invert" in context.extensions,
+            )
 
     @property
     def moderngl(self) -> Any:
@@ -115,7 +120,7 @@ class Context:
         """The context is current inside, and GL errors are raised on the way out."""
         with self.current():
             self._depth += 1
-            state = SavedState(self._is_core, self._has_viewport_arrays)
+            state = SavedState(self._features)
             try:
                 yield state
                 check_errors()
@@ -145,20 +150,20 @@ _headless = threading.local()
 def _create_headless() -> Any:
     """A new moderngl.Context, with the caller's current and default contexts left alone."""
     moderngl = import_optional("moderngl", "tensorfill[gl]", DeviceError)
-    before, default = api.current_binding(), moderngl._store.default_context
+    before = api.current_binding()
     fork.note_driver_started()
     api.switch_to(None)
     try:
-        return moderngl.create_context(
-            330, standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1"
-        )
+        with default_context_kept():
+            return moderngl.create_context(
+                330, standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1"
+            )
     except Exception as error:  # glcontext raises nothing narrower.
         raise DeviceError(
             f"no headless OpenGL 3.3 context can be made ({error}); install an EGL driver, such "
             "as Debian's libegl-mesa0, or pass a moderngl.Context as the device"
         ) from error
     finally:
-        moderngl._store.default_context = default
         api.switch_to(before)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._backends.gl import api
 from tensorfill._backends.gl.api import ask, gl
-from tensorfill._backends.gl.contexts import Context, is_released
+from tensorfill._backends.gl.contexts import Context
+from tensorfill._backends.gl.moderngl_internals import release_handle
 from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.state import check_errors
 from tensorfill._errors import DeviceError
@@ -55,7 +56,7 @@ def allocate(
         state.for_unit(owner.default_texture_unit)
         data = None if texels is None else texels.reshape(-1).view(np.uint8)
         texture = owner.texture(size, channels, data, dtype=format)
-        weakref.finalize(texture, context.discard, texture.mglo).atexit = False
+        weakref.finalize(texture, context.discard, release_handle(texture)).atexit = False
         texture.filter = api.NEAREST, api.NEAREST
         try:
             check_errors()
@@ -66,10 +67,9 @@ def allocate(
 
 
 def free(context: Context, texture: Any) -> None:
+    """Free a texture now. Unlike Context.discard, raise if this thread cannot use the context."""
     with context.entered():
-        if not is_released(texture):
-            context.discard(texture.mglo)
-    texture.release()  # The texels are gone by now; this only marks moderngl's object.
+        context.discard(texture)
 
 
 @contextmanager

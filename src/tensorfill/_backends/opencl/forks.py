@@ -1,36 +1,28 @@
-"""A driver's threads do not survive fork, so a child would wait on its first command for ever."""
+"""Refusing OpenCL in a process that was forked after it started, where commands never finish."""
 
-import os
 import sys
 import time
 from typing import Any
 
+from tensorfill._backends.forks import Driver
 from tensorfill._errors import DeviceError
 
 _PROBE_SECONDS = 3.0
 
-_is_started = False  # By tensorfill, in this process or an ancestor.
-_is_lost = False
-_is_doubtful = False  # An ancestor had imported PyOpenCL, and may have started the driver itself.
-
-
-def watch() -> None:
-    os.register_at_fork(after_in_child=_enter_child)
-
-
-def _enter_child() -> None:
-    global _is_lost, _is_doubtful  # noqa: PLW0603
-    _is_lost = _is_started
-    _is_doubtful = "pyopencl" in sys.modules
+# PyOpenCL does not tell whether it has started the driver, so a child has to try a command.
+_driver = Driver(lambda: "pyopencl" in sys.modules)
+watch = _driver.watch
 
 
 def check(queue: Any = None) -> None:
-    """Call before touching the driver, and again with a queue before using that."""
-    global _is_started, _is_lost, _is_doubtful  # noqa: PLW0603
-    _is_started = True
-    if _is_doubtful and not _is_lost and queue is not None:
-        _is_lost, _is_doubtful = not _responds(queue), False
-    if _is_lost:
+    """Raise if the driver was lost in a fork.
+
+    Call this before touching the driver, and again with a queue before using that queue.
+    """
+    _driver.is_started = True
+    if _driver.is_suspect and not _driver.is_lost and queue is not None:
+        _driver.is_lost, _driver.is_suspect = not _responds(queue), False
+    if _driver.is_lost:
         raise DeviceError(
             "OpenCL was started before this process was forked, and does not survive a fork; "
             "start workers with multiprocessing's 'spawn' method, or use OpenCL only in them"
@@ -38,7 +30,7 @@ def check(queue: Any = None) -> None:
 
 
 def _responds(queue: Any) -> bool:
-    """Whether a command finishes, on a new queue that has no other work to wait for."""
+    """Return whether a command finishes on a new queue, which has no other work to wait for."""
     import pyopencl as cl
 
     try:
