@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -12,6 +13,7 @@ from support.opencl import DEVICE, foreign_queue
 
 import tensorfill
 from tensorfill import DeviceError, ShapeError, TargetError, UnsupportedError
+from tensorfill._backends.opencl import programs
 from tensorfill.opencl import CompileContext
 
 
@@ -129,6 +131,27 @@ def test_a_failed_build(x):
     with pytest.raises(DeviceError, match=r"failed to build .* options \['-Dfill_runs=7'\]"):
         tensorfill.prepare_fill(x, 1, compile_context=compiled)
     assert compiled.builds == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"endian_little": False}, "big-endian"),
+        ({"extensions": "cl_khr_fp16"}, "no 64-bit integers"),
+        ({"max_parameter_size": 256}, "256 bytes of kernel arguments"),
+    ],
+)
+def test_an_embedded_device_that_cannot_run_the_kernels(change, message):
+    capable = {
+        "name": "Tiny",
+        "profile": "EMBEDDED_PROFILE",
+        "endian_little": True,
+        "extensions": "cl_khr_fp16 cles_khr_int64",
+        "max_parameter_size": 1024,
+    }
+    programs._check_capable(SimpleNamespace(**capable))
+    with pytest.raises(DeviceError, match=f"Tiny .*{message}"):
+        programs._build(None, SimpleNamespace(**capable | change), ())
 
 
 def test_a_size_past_the_limit(queue):

@@ -80,6 +80,14 @@ def test_a_pending_transfer_is_not_dropped(pair, gate):
     assert x.get().tolist() == [1] + [19] * 7
 
 
+def test_a_fill_finishes_first_if_its_event_cannot_be_recorded(pair):
+    x = cla.to_device(pair[0], np.zeros(1000, np.int32))
+    x.events = tuple(x.events)
+    assert not is_pending(tensorfill.prepare_fill(x, 3).run())
+    x.events = []
+    assert x.get(pair[1]).tolist() == [3] * 1000
+
+
 def test_an_out_of_order_queue(queue):
     unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     own = cl.CommandQueue(queue.context, properties=unordered & queue.device.queue_properties)

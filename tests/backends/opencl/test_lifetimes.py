@@ -38,6 +38,19 @@ def test_the_queues_of_a_context_share_its_default(queue, monkeypatch):
     assert tensorfill.full(1, 5, device=cl.CommandQueue(queue.context)).get() == 5
 
 
+def test_a_queue_that_takes_no_attributes_needs_one_build(monkeypatch):
+    class SealedQueue(cl.CommandQueue):
+        def __setattr__(self, name, value):
+            raise AttributeError(name)
+
+    queue = SealedQueue(foreign_queue().context)
+    x = tensorfill.full(2, 4, device=queue)
+    gc.collect()
+    monkeypatch.delattr(programs, "_build")
+    assert tensorfill.fill(x[1:], 5).queue is queue
+    assert x.get().tolist() == [4, 5]
+
+
 def test_a_dead_context_is_let_go():
     queue = foreign_queue()
     context = queue.context

@@ -18,6 +18,7 @@ from support.strategies import (
 )
 
 import tensorfill
+from tensorfill._backends.opencl.programs import Program
 
 
 @pytest.fixture(params=TINY_TILE_STYLES)
@@ -49,7 +50,7 @@ def test_fills_across_tiny_tiles_with_device_masks(styled, layout, seed, data):
 
 
 @given(st.sampled_from(NUMERIC_DTYPES).flatmap(layouts), seeds, st.booleans(), st.data())
-def test_plain_numbers_and_rows_of_them(styled, layout, seed, is_row, data):
+def test_python_numbers_and_rows_of_them(styled, layout, seed, is_row, data):
     host, whole, x = twin_views(styled, layout, seed)
     selected, where = True, None
     if data.draw(st.booleans()):
@@ -116,6 +117,57 @@ def test_a_mask_inside_its_target_is_read_first(queue):
     tensorfill.fill(x[4097:94_097], 1, where=alias)
     host[4097::7] = host[4098:94_097:7] = 1
     assert x.get().tobytes() == host.tobytes()
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The buffers of each kernel, target first. Drivers hide undefined uses, so tests look here."""
+    found, commands = [], Program.commands
+
+    def record(self, launches, arguments, *rest):
+        found.append([each for each in arguments if isinstance(each, cl.MemoryObjectHolder)])
+        return commands(self, launches, arguments, *rest)
+
+    monkeypatch.setattr(Program, "commands", record)
+    return found
+
+
+def test_no_kernel_reads_a_write_only_buffer(queue, launched):
+    host = np.arange(100, dtype=np.uint8) % 3
+    flags = cl.mem_flags.WRITE_ONLY | cl.mem_flags.COPY_HOST_PTR
+    source = cla.Array(queue, 100, "u1", data=cl.Buffer(queue.context, flags, hostbuf=host))
+    window = slice(90, 20, -3)
+    x = tensorfill.full((2, 24), 0, "uint8", device=queue)
+    tensorfill.fill(x, 9, where=source[window])
+    assert x.get().tobytes() == np.where(host[window], 9, 0).astype("u1").tobytes() * 2
+    assert tensorfill.pad(source[window], 1).get().tobytes() == np.pad(host[window], 1).tobytes()
+    assert tensorfill.full(24, source[window], device="cpu").tobytes() == host[window].tobytes()
+    read = [buffer for buffers in launched for buffer in buffers[1:]]
+    assert read
+    assert not any(buffer.flags & cl.mem_flags.WRITE_ONLY for buffer in read)
+
+
+def test_no_kernel_writes_a_read_only_buffer_from_an_allocator(queue, launched):
+    allocator = cl.tools.ImmediateAllocator(queue, cl.mem_flags.READ_ONLY)
+    x = cla.to_device(queue, np.ones(3, np.int32), allocator=allocator)
+    assert tensorfill.full_like(x, 2).get().tolist() == [2, 2, 2]
+    assert tensorfill.pad(x, (1, 0)).get().tolist() == [0, 1, 1, 1]
+    assert launched
+    assert not any(buffers[0].flags & cl.mem_flags.READ_ONLY for buffers in launched)
+
+
+def test_no_kernel_gets_a_buffer_and_its_own_sub_buffer(queue, launched):
+    host = np.arange(8192, dtype=np.uint8) % 2
+    whole = cla.to_device(queue, host)
+    part = cla.Array(queue, 8, "u1", data=whole.data.get_sub_region(4096, 8), events=whole.events)
+    tensorfill.fill(whole[:8], 5, where=part)
+    tensorfill.pad(whole[:6], 1, fill_value=7, out=part)
+    host[1:8:2] = 5
+    host[4096:4104] = [7, *host[:6], 7]
+    assert whole.get().tobytes() == host.tobytes()
+    both = {whole.data.int_ptr, part.data.int_ptr}
+    assert launched
+    assert not any(both <= {buffer.int_ptr for buffer in buffers} for buffers in launched)
 
 
 def test_padding_an_array_into_its_own_buffer(queue):

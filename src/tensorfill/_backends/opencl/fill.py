@@ -9,12 +9,12 @@ import pyopencl as cl
 
 from tensorfill import _native
 from tensorfill._backends.opencl import forks
-from tensorfill._backends.opencl.commands import Command, read_events, submit, unfinished
+from tensorfill._backends.opencl.commands import Command, Copy, read_events, submit, unfinished
 from tensorfill._backends.opencl.errors import translated
 from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan
-from tensorfill._backends.opencl.views import View, allocate, may_overlap, upload
+from tensorfill._backends.opencl.views import View, allocate, is_write_only, may_overlap, upload
 from tensorfill._geometry.regions import without_repeats
 from tensorfill._types import Array, Shape
 
@@ -31,16 +31,37 @@ def place_value(queue: Any, value: Array) -> View:
     return View(queue, value.tobytes(), 0, dense_layout(value.shape, value.dtype), [])
 
 
+def _readable(view: View, commands: list[Command]) -> View:
+    """Return a view of the same elements that a kernel may read.
+
+    Reading a WRITE_ONLY buffer is undefined in a kernel but not in the driver's own copy, so for
+    such a buffer this appends a copy to `commands`.
+    """
+    if not is_write_only(view.base):
+        return view
+    start, stop = view.layout.extent()
+    start -= start % WIDEST_CELL  # The elements keep their alignment, and so their wide loads.
+    copy = allocate(view.queue, (stop - start,), np.dtype(np.uint8))
+    commands.append(Copy(copy.base, view.base, start))
+    return copy._replace(layout=view.layout._replace(offset=view.layout.offset - start))
+
+
 def write_commands(
     program: Program, target: View, source: View, mask: View | None = None, *, is_new: bool = False
 ) -> list[Command]:
-    """`source` and `mask` broadcast to `target`. Gaps between fields are kept unless `is_new`."""
+    """Return the commands that write `source` over `target`, where `mask` selects.
+
+    Both broadcast to `target`. The gaps between a record's fields are kept unless `is_new`.
+    """
     if target.base is None:
         return []
+    copies: list[Command] = []
+    mask = mask and _readable(mask, copies)
     if isinstance(source.base, bytes):
         buffer, period = None, len(source.base)
         pattern = as_pattern(source.base)
     else:
+        source = _readable(source, copies)
         buffer, period, pattern = source.base, 0, _NO_PATTERN
     memories = target.base, buffer, mask and mask.base
     # Only memory with an address can be SVM, and it is rare.
@@ -56,7 +77,7 @@ def write_commands(
         not is_new,
         _native.streaming_threshold(),
     )
-    return program.commands(launches, (*memories, pattern), is_svm)
+    return copies + program.commands(launches, (*memories, pattern), is_svm)
 
 
 def dense_copy(source: View) -> View:

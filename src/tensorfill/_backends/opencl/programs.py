@@ -3,12 +3,16 @@
 import threading
 import warnings
 import weakref
+from collections import deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import import_pyopencl
 from tensorfill._errors import DeviceError, UnsupportedError, quote
+
+# PARAMETERS in tiles.cl take 448 bytes, and a driver may pad them for alignment.
+_ARGUMENT_BYTES = 512
 
 
 class Style(NamedTuple):
@@ -116,13 +120,26 @@ class CompileContext:
 _build_lock = threading.Lock()  # Warning filters belong to the whole process.
 
 
+def _check_capable(device: Any) -> None:
+    """Raise for a device that lacks something the kernels need, as an embedded profile may."""
+    name = device.name.strip()
+    if not device.endian_little:
+        raise DeviceError(f"{name} is big-endian; choose a little-endian device")
+    if device.profile == "EMBEDDED_PROFILE" and "cles_khr_int64" not in device.extensions.split():
+        raise DeviceError(f"{name} has no 64-bit integers; choose a device with the full profile")
+    if device.max_parameter_size < _ARGUMENT_BYTES:
+        raise DeviceError(
+            f"{name} takes {device.max_parameter_size} bytes of kernel arguments, and the kernels "
+            f"need {_ARGUMENT_BYTES}; choose a device with the full profile"
+        )
+
+
 def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
     from importlib import resources  # It is slow to import.
 
     cl = import_pyopencl()
     name = device.name.strip()
-    if not device.endian_little:
-        raise DeviceError(f"{name} is big-endian; choose a little-endian device")
+    _check_capable(device)
     style = style_for(device)
     files = resources.files(__package__)
     source = "\n".join((files / file).read_text() for file in ("tiles.cl", style.source))
@@ -149,9 +166,25 @@ def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
 # Context can tell when the last user has gone. The queues that use a default own it instead.
 _defaults: weakref.WeakValueDictionary[int, CompileContext] = weakref.WeakValueDictionary()
 _defaults_lock = threading.Lock()
+_recent_defaults: deque[CompileContext] = deque(maxlen=8)
+
+
+def _keep_while_queue_lives(queue: Any, default: CompileContext, program: Program) -> None:
+    """Store both in an attribute of the queue, because a queue cannot be weakly referenced.
+
+    PyOpenCL does not promise that queues take attributes. If one does not, the last few defaults
+    are kept instead, and each call looks its program up again.
+    """
+    try:
+        queue._tensorfill = default, program
+    except AttributeError:
+        with _defaults_lock:
+            if default not in _recent_defaults:
+                _recent_defaults.append(default)
 
 
 def program_for(queue: Any, compile_context: Any = None) -> Program:
+    """Return the kernels for the queue's device, building them on first use."""
     forks.check(queue)
     if compile_context is not None:
         if not isinstance(compile_context, CompileContext):
@@ -165,5 +198,6 @@ def program_for(queue: Any, compile_context: Any = None) -> Program:
         context = queue.context
         with _defaults_lock:
             default = _defaults.setdefault(context.int_ptr, CompileContext(context))
-        held = queue._tensorfill = default, default._program(queue)
+        held = default, default._program(queue)
+        _keep_while_queue_lives(queue, *held)
     return held[1]

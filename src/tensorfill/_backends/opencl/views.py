@@ -92,6 +92,10 @@ def writable_view(x: Any, name: str) -> View:
     return view_of(x, queue_of(x, name), name, is_written=True)
 
 
+def is_write_only(base: Any) -> bool:
+    return isinstance(base, cl.MemoryObjectHolder) and bool(base.flags & cl.mem_flags.WRITE_ONLY)
+
+
 def _allocation(view: View) -> tuple[int, int]:
     """The allocation (0 for host memory), and where `base` starts in it."""
     if view.address:
@@ -101,12 +105,17 @@ def _allocation(view: View) -> tuple[int, int]:
 
 
 def may_overlap(first: View, second: View) -> bool:
+    """Return whether one kernel must not write through one view while it reads the other."""
     if first.base is None or second.base is None:
         return False
     (owner, origin), (other_owner, other_origin) = _allocation(first), _allocation(second)
     if owner != other_owner:
         return False
     (start, stop), (other_start, other_stop) = first.layout.extent(), second.layout.extent()
+    are_buffers = all(isinstance(view.base, cl.MemoryObjectHolder) for view in (first, second))
+    if are_buffers and first.base.int_ptr != second.base.int_ptr:
+        # OpenCL leaves two buffers over the same memory undefined, whichever bytes are touched.
+        start, stop, other_start, other_stop = 0, first.base.size, 0, second.base.size
     return origin + start < other_origin + other_stop and other_origin + other_start < origin + stop
 
 
@@ -127,8 +136,12 @@ def allocate(
     try:
         if size and allocator is not None:
             base = allocator(size)
-            address = _host_address(base, getattr(base, "flags", 0))
-        elif size:
+            flags = getattr(base, "flags", 0)
+            if isinstance(base, cl.MemoryObjectHolder) and flags & _READ_ONLY:
+                base = None  # No kernel may write it, so the result gets a buffer of its own.
+            else:
+                address = _host_address(base, flags)
+        if size and base is None:
             base = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
     except cl.Error as error:
         raise translated(error, f"allocate {size} bytes") from error
