@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.18...3.31)
 project(tensorfill_core LANGUAGES CXX)
 
-option(TENSORFILL_PORTABLE "Use the plain platform layer, as on systems other than Linux" OFF)
+option(TENSORFILL_PORTABLE "Use the portable platform layer, as on systems other than Linux" OFF)
 set(TENSORFILL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")

@@ -19,7 +19,7 @@ struct Block {
   size_t capacity = 0;
 };
 
-// Oldest first. A fixed array, so that freeing never allocates.
+// Holds freed blocks, oldest first, in a fixed array so that freeing never allocates.
 class Cache {
  public:
   size_t bytes() const { return bytes_; }
@@ -29,7 +29,8 @@ class Cache {
     shrink(limit, kMaxCachedBlocks);
   }
 
-  // The tightest block that wastes at most a quarter; the newest of equals is the warmest.
+  // Returns the smallest block that is at most a quarter too large, or an empty one. Among equals
+  // it takes the newest, which is the likeliest to be in the CPU's cache.
   Block take(size_t capacity) {
     size_t best = count_;
     size_t largest = capacity + capacity / 4;
@@ -82,7 +83,7 @@ struct State {
   std::unordered_map<void*, size_t> capacities;  // NumPy's realloc does not pass the old size.
 };
 
-// Never destroyed: arrays may be freed after static destructors have run.
+// This is never destroyed, because arrays may be freed after static destructors have run.
 State& state = *new State;
 
 [[maybe_unused]] const bool fork_handlers_set = [] {

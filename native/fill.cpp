@@ -26,7 +26,7 @@ class CellGrid {
         axes_(walk.axes),
         rank_(walk.rank),
         cell_bytes_(operands.item_bytes) {
-    absorb_axis(static_cast<ptrdiff_t>(cell_bytes_));  // A colour or a feature row.
+    absorb_axis(static_cast<ptrdiff_t>(cell_bytes_));  // The value may be a colour or a row.
     period_ = cell_bytes_;
     absorb_axis(0);
     if (rank_ == 0) {
@@ -55,6 +55,8 @@ class CellGrid {
  private:
   static constexpr Axis kSingleCell = {1, {0, 0, 0}};
 
+  // Merges the innermost axis into the cell, if the target is contiguous along it, the value moves
+  // by `value_stride` and the mask does not move.
   void absorb_axis(ptrdiff_t value_stride) {
     if (rank_ == 0) return;
     const Steps& strides = axes_[0].strides;
@@ -105,7 +107,7 @@ class CellGrid {
     });
   }
 
-  // Bytes [begin, end) of the cells laid end to end, so that threads can share one cell.
+  // Writes bytes [begin, end) of the cells laid end to end, so that threads can share one cell.
   void write_runs(size_t begin, size_t end, Stores stores) const {
     const bool repeats = period_ < cell_bytes_;
     Tile tile(value_, repeats ? period_ : 1);
@@ -116,7 +118,7 @@ class CellGrid {
       const bool are_alike = repeats && !mask_ && strides.value == 0 && tile.is_repeated();
       if (repeats && at.value != tiled) tile.assign(value_ + (tiled = at.value), period_);
       for (; count; --count, at.add(strides, 1), from = 0) {
-        // All but the last, which may be cut short.
+        // One call writes all but the last cell, which the range may cut short.
         if (are_alike && from == 0 && count > 1) {
           loops_.fill_runs({target_ + at.target, strides.target, count - 1, cell_bytes_},
                            tile.pattern(), stores);
@@ -147,10 +149,11 @@ class CellGrid {
   size_t cell_bytes_, period_ = 0, cell_count_ = 1;
 };
 
-// Few enough lines that they stay in the second cache even if they all fall in a few of its sets.
+// This many cache lines stay in the L2 cache even if they all fall in a few of its sets.
 constexpr ptrdiff_t kStripCells = 256;
 
-// Whether a value or mask is transposed: each cell of a row is in a line that later rows share.
+// Returns whether the value or the mask is transposed, so that each cell of a row is read from a
+// different cache line, which the following rows need again.
 bool reads_across_lines(const Walk& walk) {
   if (walk.rank < 2 || walk.rank == kMaxRank || walk.axes[0].size < 4 * kStripCells) return false;
   const auto crosses = [&](ptrdiff_t Steps::* operand) {

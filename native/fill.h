@@ -13,10 +13,10 @@ struct FillOperands {
   size_t item_bytes;
 };
 
-// One item over contiguous bytes, with no mask. It spares a small fill the walk.
+// Repeats one item over contiguous bytes, with no mask. A small fill is quicker without a Walk.
 void fill_dense(const FillOperands& operands, size_t bytes);
 
-// Simplifies `walk` in place.
+// Fills the region that `walk` describes, and simplifies `walk` in place as it does.
 void fill_strided(const FillOperands& operands, Walk& walk);
 
 }  // namespace tensorfill

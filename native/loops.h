@@ -1,6 +1,6 @@
 // The inner loops, as a table per instruction set. The sources in isa/ are compiled once for
 // each set, with internal linkage throughout: a shared inline function would let the linker put
-// AVX2 code on the baseline path. For the same reason this header holds plain data only.
+// AVX2 code on the baseline path. For the same reason this header defines no functions.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +15,9 @@ inline constexpr size_t kShortRunBytes = 128;
 inline constexpr size_t kMaxCellBytes = kShortRunBytes;
 inline constexpr size_t kConvertBlock = 128;
 
-// `period` bytes repeated for `span + kShortRunBytes` bytes, so that any phase is a plain load.
-// `span` is a multiple of `period` and at least kLineBytes.
+// A value of `period` bytes, repeated for `span + kShortRunBytes` bytes. A phase is an offset into
+// the value, and the bytes from any phase on can be read with one unaligned load. `span` is a
+// multiple of `period` and at least kLineBytes, the size of a cache line.
 struct Pattern {
   const uint8_t* bytes;
   size_t period;
@@ -51,7 +52,7 @@ struct PaddedRows {
   ptrdiff_t source_stride;
   size_t count;
   size_t row_bytes, gap_bytes;
-  size_t phase;  // Of the pattern at `target`.
+  size_t phase;  // This is the pattern's phase at `target`.
 };
 
 // At most kConvertBlock contiguous numbers.
@@ -84,7 +85,8 @@ struct Loops {
   void (*copy)(uint8_t* target, const uint8_t* source, size_t bytes, Stores);
   void (*pad_rows)(const PaddedRows&, const Pattern&, Stores);
   void (*write_cells)(const Cells&);
-  // False, with the target unspecified, unless every number is an ordinary one in range.
+  // Converts a block with vector instructions. If any number needs the scalar code in numbers.cpp,
+  // as one out of range does, it returns false and leaves the target unspecified.
   bool (*convert_ordinary)(const NumberBlock&);
   void (*fence)();
   void (*pack_blocks)(const BlockRun&, Stores);

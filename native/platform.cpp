@@ -67,7 +67,7 @@ bool has_huge_pages() {
          (std::strstr(mode.text, "[madvise]") && may_advise_huge_pages());
 }
 
-// Read at load: a lazy static's guard could be held by another thread across a fork.
+// These are read at load, because another thread could hold a lazy static's lock across a fork.
 const size_t kLastLevelCacheBytes = read_last_level_cache_bytes();
 const bool kAdvisesHugePages = may_advise_huge_pages();
 const bool kHasHugePages = has_huge_pages();
@@ -142,7 +142,7 @@ void* map_tiles(int file, size_t tile_bytes, size_t bytes) {
   void* range = mmap(nullptr, bytes, file < 0 ? kAccess : PROT_NONE, kFlags | MAP_ANONYMOUS, -1, 0);
   if (range == MAP_FAILED) return nullptr;
   if (file < 0) {
-    madvise(range, bytes, MADV_NOHUGEPAGE);  // Or one write could cost 2 MiB.
+    madvise(range, bytes, MADV_NOHUGEPAGE);  // Otherwise one write could cost 2 MiB.
     return range;
   }
   for (size_t offset = 0; offset < bytes; offset += tile_bytes) {

@@ -1,5 +1,5 @@
 // What the core asks of the operating system. Linux has its own answers; every other system,
-// and a build with TENSORFILL_PORTABLE, gets plain ones that are correct but slower.
+// and a build with TENSORFILL_PORTABLE, gets portable ones that are correct but slower.
 #pragma once
 
 #include <cstddef>
@@ -11,28 +11,29 @@ inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 int usable_cpus();
 size_t last_level_cache_bytes();
 
-// Zeroed memory, on huge pages where there are any; null on failure. `bytes` is a multiple of
-// kHugePageBytes.
+// Returns zeroed memory, or null on failure. It asks for huge pages unless NUMPY_MADVISE_HUGEPAGE
+// is 0. `bytes` is a multiple of kHugePageBytes.
 void* map_pages(size_t bytes);
 void unmap_pages(void* pages, size_t bytes);
 
-// Parked pages may lose their content at any time, so they must be rewritten after unparking.
+// Parking tells the system that cached pages are unused. They may lose their content at any time,
+// so they must be rewritten after unparking.
 void park_pages(void* pages, size_t bytes);
 void unpark_pages(void* pages, size_t bytes);
 bool parked_pages_survive_fork();
 
-// For memory that someone else allocated and nobody has touched yet.
+// Asks for huge pages under memory that someone else allocated and nobody has touched yet.
 void prefer_huge_pages(void* memory, size_t bytes);
 bool is_resident(const void* address);
 
 size_t page_bytes();
-// How many mappings a process may have; 0 where there is no map_tiles.
+// Returns how many mappings a process may have, or 0 on a system where map_tiles always fails.
 size_t mapping_limit();
-// The descriptor of a new file that lives in memory and has no name, or -1.
+// Returns the descriptor of a new file that lives in memory and has no name, or -1.
 int open_memory_file();
-// Writable memory that repeats the first `tile_bytes` of `file`, with a mapping for each tile,
-// and copies a page when it is first written. With -1 for a file it reads as zeros, and is one
-// mapping. Null on failure, with nothing left mapped. Free it with unmap_pages.
+// Returns copy-on-write memory that repeats the first `tile_bytes` of `file`, with a mapping for
+// each repeat. If `file` is -1 the memory reads as zeros, and is one mapping. On failure the result
+// is null and nothing is left mapped. Free the memory with unmap_pages.
 void* map_tiles(int file, size_t tile_bytes, size_t bytes);
 
 // Null handlers are allowed.

@@ -8,7 +8,7 @@
 namespace tensorfill {
 namespace {
 
-// Whole cache lines of blocks, whatever the item size.
+// Threads split the work at multiples of this many blocks, which is always whole cache lines.
 constexpr size_t kBlockGrain = 1024;
 // A block that is moved alone takes about as long as this many contiguous bytes.
 constexpr size_t kBlockCost = 32;

@@ -16,7 +16,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Long enough to bridge the Python between two calls, short enough not to show as load.
+// Workers spin long enough to outlast the Python code between two calls, but not to show as load.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 // Waking a sleeper costs the caller a system call, which a lone small job would not earn back.
 constexpr size_t kMinBytesPerSleeper = size_t{1} << 20;
@@ -37,9 +37,11 @@ void relax() {
 
 size_t divide_up(size_t count, size_t unit) { return (count + unit - 1) / unit; }
 
+// The caller offers a job to a worker, and takes the offer back if the worker is slow to accept.
 enum class Mail { kEmpty, kOffered, kTaken };
 
-// A thread starts on its own share, so that a repeated job finds its lines in the same cache.
+// A share is a range of a job's chunks. Each thread does its own share before it helps with the
+// others, so that a repeated job finds its memory in the same core's cache.
 struct alignas(128) Share {
   std::atomic<size_t> next{0};
   size_t end = 0;
@@ -91,7 +93,7 @@ class Pool {
     const size_t useful = std::min(job.cost / (in_burst ? kMinBytesPerThread : kMinBytesPerSleeper),
                                    divide_up(job.size, job.grain));
     if (useful < 2) return 1;
-    // Asking for the affinity is a system call, so a burst asks once.
+    // Asking for the affinity is a system call, so jobs in quick succession ask only once.
     const bool awake = in_burst && started_ && !workers_[1]->asleep;
     return std::min<size_t>(useful, awake ? allowed_threads.load() : thread_count());
   }
@@ -105,7 +107,7 @@ class Pool {
         started_ = index;
       }
     } catch (const std::exception&) {
-      // Out of threads or memory: the workers that exist do the job.
+      // The system is out of threads or memory, so the workers that exist do the job.
     }
     return std::min(started_, wanted);
   }
@@ -171,7 +173,7 @@ class Pool {
 
   static void sleep(Worker& worker) {
     std::unique_lock lock(worker.mutex);
-    // Pairs with offer(): one side always sees the other's store.
+    // offer() does this store and load the other way round, so one side always sees the other.
     worker.asleep = true;
     if (worker.mail == Mail::kOffered) worker.asleep = false;
     worker.alarm.wait(lock, [&] { return !worker.asleep; });
@@ -202,7 +204,7 @@ class Pool {
   Share shares_[kMaxThreads];
 };
 
-// Never destroyed: workers may still run while the process exits.
+// The pool is never destroyed, because workers may still run while the process exits.
 alignas(Pool) unsigned char pool_storage[sizeof(Pool)];
 
 Pool* const pool = new (pool_storage) Pool;

@@ -8,7 +8,7 @@
 namespace tensorfill {
 
 inline constexpr int kMaxThreads = 256;
-// About a microsecond of stores, which is what handing work to a spinning thread costs.
+// This is about a microsecond of stores, which is what handing work to a spinning thread costs.
 inline constexpr size_t kMinBytesPerThread = size_t{64} << 10;
 
 // With `follow_affinity` the count is also held to the CPUs that the process may run on.
@@ -18,7 +18,7 @@ int thread_count();
 struct Job {
   size_t size;   // The task is called on ranges that tile [0, size)...
   size_t grain;  // ...and begin on multiples of this.
-  size_t cost;   // The whole job, in the bytes that a plain fill would write in the same time.
+  size_t cost;   // A contiguous fill of this many bytes would take as long as the whole job.
 };
 
 using RangeTask = void (*)(const void* context, size_t begin, size_t end);

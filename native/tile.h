@@ -1,4 +1,4 @@
-// A value laid out for the fill loop, in constant memory.
+// Repeats a fill value in a fixed-size buffer, in the form that the inner loops read.
 #pragma once
 
 #include <algorithm>
@@ -65,11 +65,11 @@ class Tile {
  private:
   static constexpr size_t kMaxPeriod = 4096;
 
-  // Half of a small first-level cache, and long enough to hide a string instruction's start-up.
+  // This is half of a small L1 cache, and long enough to hide the start-up of `rep movs`.
   static constexpr size_t kSeedBytes = 16384;
 
-  // A colour does not repeat within a line, so vector stores would each need a load. `rep movs`
-  // is quicker.
+  // A value such as a 3-byte colour does not divide a cache line, so each vector store would need a
+  // load. It is quicker to write the start of the run once and copy that with `rep movs`.
   bool copies_itself(size_t bytes, Stores stores) const {
     return bytes >= 4 * kSeedBytes && kHasFastStrings && stores == Stores::kCached &&
            kLineBytes % pattern_.period != 0 && pattern_.period * kLineBytes <= kSeedBytes;

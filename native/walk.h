@@ -9,7 +9,7 @@ namespace tensorfill {
 
 inline constexpr int kMaxRank = 64;
 
-// Byte distances, one for each of the three.
+// Holds a distance in bytes for each of the target, the value and the mask.
 struct Steps {
   ptrdiff_t target, value, mask;
 

@@ -47,10 +47,11 @@ struct BitPositions {
 };
 constexpr BitPositions kBitPositions;
 
-// As many cells as a byte can index.
+// A group has as many cells as one byte can index.
 constexpr ptrdiff_t kGroupCells = 256, kGroupWords = kGroupCells / kMaskBlock;
 
-// With fewer bits a walk is quicker than listing them. With more, whole blocks are likely next.
+// Returns whether write_listed is the quicker way. With fewer set bits, write_set_bits wins. With
+// more, the next blocks are likely to be wholly selected.
 TENSORFILL_INLINE bool is_crowded(uint64_t bits) {
   const int count = bits ? __builtin_popcountll(bits) : 0;
   return 24 <= count && count <= 62;
@@ -65,7 +66,8 @@ TENSORFILL_INLINE void prefetch_group(const Cells& cells, ptrdiff_t first) {
   }
 }
 
-// Unlike a walk from each set bit to the next, no store here waits for the one before it.
+// Lists the positions of a group's set bits, and then writes those cells. Unlike in a walk from
+// each set bit to the next, no store waits for the one before it.
 template <class Write>
 TENSORFILL_INLINE void write_listed(const uint64_t* words, ptrdiff_t first, const Write& write) {
   constexpr uint64_t kEachByte = 0x0101010101010101;

@@ -8,7 +8,7 @@ namespace {
 
 // A shorter run has too few whole lines to stream.
 constexpr size_t kMinStreamedBytes = 4 * kLineBytes;
-// From here on string instructions, ours or the C library's, earn their start-up.
+// From this size on, `rep stos` and the C library's `rep movs` repay their start-up time.
 constexpr size_t kMinStringBytes = 8192;
 
 template <size_t kBytes>
@@ -18,7 +18,7 @@ TENSORFILL_INLINE void copy_both_ends(uint8_t* target, const uint8_t* source, si
   tail.write(target + bytes - kBytes);
 }
 
-// At most kShortRunBytes.
+// Copies at most kShortRunBytes.
 TENSORFILL_INLINE void copy_short(uint8_t* target, const uint8_t* source, size_t bytes) {
   if (bytes >= 16) {
     if (bytes >= 64) return copy_both_ends<64>(target, source, bytes);
@@ -65,8 +65,8 @@ TENSORFILL_INLINE bool fill_with_strings([[maybe_unused]] uint8_t* line,
 #endif
 }
 
-// More than kShortRunBytes. Cached ends are one unaligned line each, which needs no branch;
-// streamed ends are exact, so that no line gets both kinds of store.
+// Fills more than kShortRunBytes. With cached stores each end is one unaligned cache line, which
+// needs no branch. With streaming stores the ends are exact, so no line gets both kinds of store.
 template <Stores kStores>
 TENSORFILL_INLINE void fill_long(uint8_t* target, size_t bytes, Pattern pattern, size_t phase) {
   constexpr bool kStreams = kStores == Stores::kStreaming;
@@ -103,7 +103,7 @@ TENSORFILL_INLINE void fill(uint8_t* target, size_t bytes, const Pattern& patter
 }
 
 void fill_runs(const Runs& given, const Pattern& given_pattern, Stores stores) {
-  // Local copies: byte stores could alias the originals, which would be reloaded every run.
+  // These are copied because byte stores could alias the originals, forcing a reload every run.
   Runs runs = given;
   const Pattern pattern = given_pattern;
   for (; runs.count; --runs.count, runs.target += runs.stride) {

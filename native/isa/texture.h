@@ -38,7 +38,7 @@ struct BlockMover {
     }
   }
 
-  // Whole lines are streamed. Returns how many blocks are done.
+  // Streams as many whole cache lines as it can, and returns how many blocks are done.
   template <bool kHasBelow>
   TENSORFILL_INLINE size_t stream_adjacent(uint8_t* blocks, uint8_t* above, uint8_t* below,
                                            size_t count) const {
@@ -88,7 +88,7 @@ struct BlockMover {
     if (columns % 2) move_block<kHasBelow, false>(blocks + 2 * count * pair, corner(count));
   }
 
-  // `columns` of every matrix, from the even column `first` on.
+  // Moves `columns` columns of every matrix, starting at the even column `first`.
   template <bool kIsWide>
   TENSORFILL_INLINE void move_strip(ptrdiff_t first, size_t columns) const {
     const size_t pitch = (run.columns + 1) / 2 * 4 * item();

@@ -38,7 +38,7 @@ TENSORFILL_INLINE void store(uint8_t* target, T value) {
   __builtin_memcpy(target, &value, sizeof value);
 }
 
-// Any power of two of bytes, held in registers. Compilers split a plain 32-byte memcpy in two.
+// Holds any power of two of bytes in registers. Compilers would split a 32-byte memcpy in two.
 template <size_t kBytes, bool kIsVectors = (kBytes >= kVectorBytes)>
 struct Piece {
   explicit TENSORFILL_INLINE Piece(const uint8_t* source) {

@@ -9,22 +9,25 @@ import numpy as np
 from tensorfill._backends.cpu.fill import fill
 from tensorfill._types import Array, Shape
 
-# Stays in cache while the kernel copies it again and again.
+# A block of this size stays in the CPU's cache while the operating system copies it repeatedly.
 BLOCK_BYTES = 1 << 20
 
 
 def period_shape(shape: Shape, value: Array) -> Shape:
-    """The last axes, after which an array of the value repeats."""
+    """Return the last axes of `shape`: the part after which an array of `value` repeats."""
     return shape[len(shape) - value.ndim :]
 
 
 def is_zero(value: Array) -> bool:
+    """Return True only if every byte of `value` is zero. A strided value is not examined."""
     return value.flags.c_contiguous and not value.reshape(-1).view(np.uint8).any()
 
 
 def blocks(shape: Shape, value: Array, start: int = 0) -> Iterator[Array]:
-    """The array's bytes in C order, for a file offset of `start`. Each block is valid until the
-    next one is asked for."""
+    """Yield the bytes of an array of `value` in C order, to be written from file offset `start`.
+
+    Each block is valid only until the next one is asked for.
+    """
     size = math.prod(shape) * value.itemsize
     period = math.prod(period_shape(shape, value)) * value.itemsize
     if size == 0:
@@ -38,6 +41,7 @@ def blocks(shape: Shape, value: Array, start: int = 0) -> Iterator[Array]:
 
 
 def _repeated(memory: Array, period: int, size: int, start: int) -> Iterator[Array]:
+    """Yield `size` bytes as slices of `memory`, whose content repeats every `period` bytes."""
     done = 0
     while done < size:
         # Blocks that end on round offsets let the page cache use large pages.
@@ -47,6 +51,7 @@ def _repeated(memory: Array, period: int, size: int, start: int) -> Iterator[Arr
 
 
 def _windows(shape: Shape, value: Array) -> Iterator[Array]:
+    """Yield the array a few rows at a time, for a value that does not repeat within one block."""
     shape = shape or (1,)
     spread = np.broadcast_to(value, shape)
     axis, row_bytes = len(shape) - 1, value.itemsize

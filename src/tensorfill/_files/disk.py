@@ -1,6 +1,5 @@
 """Reserving space for a file, and getting its bytes onto the disk, on each operating system."""
 
-import contextlib
 import ctypes
 import errno
 import os
@@ -55,14 +54,3 @@ def sync(descriptor: int) -> None:
             if error.errno not in _UNSUPPORTED:
                 raise
     os.fsync(descriptor)
-
-
-def sync_folder(folder: str) -> None:
-    """Make a new name in `folder` durable, where that is possible."""
-    # The file is in place by now, so a folder that cannot be read or synced is no failure.
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            sync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tensorfill._files.disk import sync, sync_folder
+from tensorfill._files.disk import sync
 
 _DESCRIPTORS = "/proc/self/fd"
 _MAX_SYMBOLIC_LINKS = 40  # Linux follows no more than this.
@@ -90,6 +90,17 @@ def _link_named(spare: str, name: str) -> None:
         if os.path.lexists(name):
             raise _in_the_way() from None
         os.rename(spare, name)
+
+
+def sync_folder(folder: str) -> None:
+    """Make a new name in `folder` durable, where that is possible."""
+    # The file is in place by now, so a folder that cannot be read or synced is no failure.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            sync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager

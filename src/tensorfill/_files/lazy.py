@@ -14,13 +14,14 @@ from tensorfill._types import Array, Shape
 MIN_LAZY_BYTES = 32 << 20
 _MIN_TILE_BYTES = 2 << 20
 _MIN_TILES = 8
-# A mapping is priced at this much tile, which makes both grow with the array's square root.
+# One mapping is taken to cost as much as this many bytes of tile. The cheapest tile size and the
+# number of mappings then both grow with the square root of the array's size.
 _BYTES_PER_MAPPING = 32 << 10
 _MAX_TILE_BYTES = (memory_limit() or 8 << 30) // 32
 # At the system's limit a process can no longer allocate, import or start a thread.
 _MAPPING_BUDGET = _native.mapping_limit() // 3
 
-# Held from planning to mapping, so that two threads do not spend the same mappings.
+# This is held from planning to mapping, so that two threads do not spend the same mappings.
 _planning = threading.RLock()
 
 
@@ -55,7 +56,7 @@ def full_lazy(shape: Shape, value: Array) -> Array:
         with _planning:
             tile = _plan_tile(size, unit)
             return _from_tile(shape, value, tile, tile // period)
-    except OSError as error:  # A limit on file sizes or descriptors, or a sandbox.
+    except OSError as error:  # A sandbox, or a limit on file sizes or descriptors, can refuse it.
         return _eager(shape, value, f"the tile cannot be made ({error})")
 
 
@@ -64,7 +65,10 @@ def _divide_up(size: int, unit: int) -> int:
 
 
 def _plan_tile(size: int, unit: int) -> int:
-    """Tiles grow as the budget is spent, so that later arrays still find mappings."""
+    """Return the tile size for an array of `size` bytes, as a multiple of `unit`.
+
+    Tiles grow as the budget of mappings is spent, so that later arrays still find some.
+    """
     free = _MAPPING_BUDGET - _native.mapped_tiles()
     wanted = size // max(math.isqrt(size * _BYTES_PER_MAPPING), _MIN_TILE_BYTES)
     count = max(min(wanted * free // _MAPPING_BUDGET, free // 4), _MIN_TILES)
@@ -105,6 +109,7 @@ def _map(file: int, tile: int, shape: Shape, value: Array) -> Array:
 
 
 def _eager(shape: Shape, value: Array, reason: str) -> Array:
+    """Fill the whole array now. If memory runs out, give the `reason` that it could not be lazy."""
     try:
         return full(shape, value)
     except MemoryError as error:

@@ -13,7 +13,10 @@ from tensorfill._values.formats import format_of
 
 
 class _Escaped:
-    """NumPy's public header writers take Latin-1 only, and its reader understands escapes."""
+    """A dtype description that prints as ASCII.
+
+    NumPy's public header writers take Latin-1 only, but its reader understands escapes.
+    """
 
     def __init__(self, description: Any) -> None:
         self._description = description
@@ -23,7 +26,7 @@ class _Escaped:
 
 
 def npy_header(shape: Shape, value: Array) -> bytes:
-    """For a C-ordered array of the value's dtype. Reading it back decides what is refused."""
+    """Return the header for a C-ordered array of `value`. Raise if np.load would misread it."""
     dtype = value.dtype
     if dtype.hasobject:
         raise UnsupportedError(
@@ -42,10 +45,11 @@ def npy_header(shape: Shape, value: Array) -> bytes:
     except ValueError:
         pass
     name = dtype.name if dtype.names is None else quote(dtype)
-    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file; {_way_out(value)}")
+    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file; {_advice(value)}")
 
 
-def _way_out(value: Array) -> str:
+def _advice(value: Array) -> str:
+    """Return what to do instead, for a value whose dtype a .npy file cannot hold."""
     dtype = value.dtype
     if format_of(dtype) is None or dtype.itemsize not in (1, 2, 4, 8):
         return (

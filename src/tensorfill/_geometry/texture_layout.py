@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from tensorfill._errors import ShapeError, quote
 from tensorfill._types import Shape
 
+# A texel holds one element ("unpacked"), four consecutive ones ("dense") or a 2x2 block ("packed").
 Layout: TypeAlias = Literal["unpacked", "dense", "packed"]
 # Width and height, in texels.
 Size: TypeAlias = tuple[int, int]
 
 CHANNELS: dict[Layout, int] = {"unpacked": 1, "dense": 4, "packed": 4}
 LAYOUTS = tuple(CHANNELS)
-# By rank: how many leading axes may make the texture's rows, in order of preference.
+# For each rank, this lists how many leading axes may form the texture's rows, best choice first.
 _CUTS = {0: (0,), 1: (0,), 2: (1,), 3: (2, 1), 4: (3, 1)}
 
 
@@ -51,7 +52,7 @@ def _squarish(texels: int) -> Size:
 
 
 def _natural_size(shape: Shape, layout: Layout, max_size: int) -> Size | None:
-    """The size in which the texture's rows follow the tensor's, if one fits."""
+    """Return the size at which the texture's rows follow the tensor's, or None if none fits."""
     side = 2 if layout == "packed" else 1
     if layout == "packed":
         _, rows, columns = as_matrices(shape)
@@ -66,6 +67,7 @@ def _natural_size(shape: Shape, layout: Layout, max_size: int) -> Size | None:
 
 
 def texture_size(shape: Shape, layout: Layout, max_size: int) -> Size:
+    """Return the size that TF.js gives `shape`, or raise if a side would be over `max_size`."""
     texels = texel_count(shape, layout)
     if texels == 0:
         return 0, 0
@@ -80,6 +82,7 @@ def texture_size(shape: Shape, layout: Layout, max_size: int) -> Size:
 
 
 def check_holds(size: Size, shape: Shape, layout: Layout, name: str) -> None:
+    """Raise if a texture of `size`, which the message calls `name`, is too small for `shape`."""
     needed, (width, height) = texel_count(shape, layout), size
     if width * height < needed:
         raise ShapeError(

@@ -37,11 +37,29 @@ def _read_max_size(given: Any) -> int:
 
 
 def size(shape: Any, *, layout: Layout = "packed", max_size: int = 16384) -> Size:
-    """The (width, height) that TF.js gives a result of `shape`; (0, 0) if it is empty.
+    """Return the texture size that TF.js gives a result of `shape`.
 
-    `max_size` is the longest side that the device allows. A shape that would pass it is folded
-    into a near square, and is a ShapeError if that passes it too.
+    Parameters
+    ----------
+    shape : int or sequence of int
+        The tensor's shape.
+    layout : {"unpacked", "dense", "packed"}, default "packed"
+        One element to a texel, four consecutive elements, or a 2x2 block of the last two axes.
+    max_size : int, default 16384
+        The longest side that the device allows. A longer texture is folded into a near square.
 
+    Returns
+    -------
+    tuple of int
+        The width and height in texels, or (0, 0) for an empty tensor.
+
+    Raises
+    ------
+    ShapeError
+        If an argument is invalid, or even the near square has a side over `max_size`.
+
+    Examples
+    --------
     >>> tensorfill.texture.size((2, 3, 5))
     (3, 4)
     >>> tensorfill.texture.size(100, layout="unpacked", max_size=16)
@@ -54,10 +72,33 @@ def size(shape: Any, *, layout: Layout = "packed", max_size: int = 16384) -> Siz
 def encode(
     x: Any, /, *, layout: Layout = "packed", size: Size | None = None, max_size: int = 16384
 ) -> Array:
-    """The texels that hold `x`, as a new [height, width, channels] array of its dtype.
+    """Arrange a tensor's elements as the texels of a texture, in host memory.
 
-    `size` is any (width, height) with enough texels. Unused lanes and texels are zero.
+    Parameters
+    ----------
+    x : array_like
+        A tensor with any strides and any dtype of a fixed size.
+    layout : {"unpacked", "dense", "packed"}, default "packed"
+        One element to a texel, four consecutive elements, or a 2x2 block of the last two axes.
+    size : tuple of int, optional
+        Any (width, height) with enough texels. By default `texture.size` chooses it.
+    max_size : int, default 16384
+        The longest side that the default `size` may have.
 
+    Returns
+    -------
+    numpy.ndarray
+        A new [height, width, channels] array of `x`'s dtype. Unused channels and texels are zero.
+
+    Raises
+    ------
+    ShapeError
+        If `layout`, `size` or `max_size` is invalid, or `x` is ragged or does not fit.
+    UnsupportedError
+        If `x` cannot be read as an array, or its dtype has no fixed size.
+
+    Examples
+    --------
     >>> tensorfill.texture.encode([[1, 2, 3], [4, 5, 6]])
     array([[[1, 2, 4, 5],
             [3, 0, 6, 0]]])
@@ -77,8 +118,31 @@ def encode(
 
 
 def decode(texels: Any, /, shape: Any, *, layout: Layout = "packed") -> Array:
-    """The tensor of `shape` in [height, width, channels] texels, as a new array of their dtype.
+    """Read a tensor out of the texels of a texture, in host memory.
 
+    Parameters
+    ----------
+    texels : array_like
+        A [height, width, channels] array, with 1 channel for "unpacked" and otherwise 4.
+    shape : int or sequence of int
+        The tensor's shape.
+    layout : {"unpacked", "dense", "packed"}, default "packed"
+        The layout that `texels` is in.
+
+    Returns
+    -------
+    numpy.ndarray
+        A new array of `shape`, with the dtype of `texels`.
+
+    Raises
+    ------
+    ShapeError
+        If `layout` or `shape` is invalid, or `texels` has the wrong axes or too few texels.
+    UnsupportedError
+        If `texels` cannot be read as an array, or its dtype has no fixed size.
+
+    Examples
+    --------
     >>> tensorfill.texture.decode([[[1, 2, 4, 5], [3, 0, 6, 0]]], (2, 3))
     array([[1, 2, 3],
            [4, 5, 6]])

@@ -15,10 +15,35 @@ from tensorfill._ops.texture import read_host_array
 
 
 def upload(x: Any, /, *, layout: Layout = "packed", device: Any = "gl") -> Texture:
-    """A new texture that holds `x`, on "gl" or a moderngl.Context.
+    """Copy a tensor into a new OpenGL texture.
 
-    `x` is of float32, float16, int32, uint8 or bool.
+    Parameters
+    ----------
+    x : array_like
+        A tensor of float32, float16, int32, uint8 or bool.
+    layout : {"unpacked", "dense", "packed"}, default "packed"
+        One element to a texel, four consecutive elements, or a 2x2 block of the last two axes.
+    device : "gl" or moderngl.Context, default "gl"
+        The context for the texture. "gl" is this thread's headless one.
 
+    Returns
+    -------
+    Texture
+        A texture of `x`'s shape and dtype.
+
+    Raises
+    ------
+    ShapeError
+        If `layout` is unknown, or `x` is ragged or too large for one texture.
+    UnsupportedError
+        If `x` cannot be read as an array, or has another dtype.
+    DeviceError
+        If `device` is not a GL device that this thread can use, or OpenGL cannot start.
+    MemoryError
+        If the device is out of memory.
+
+    Examples
+    --------
     >>> tensorfill.gl.upload(np.arange(3, dtype="int32"), layout="dense").numpy()
     array([0, 1, 2], dtype=int32)
     """
@@ -28,10 +53,34 @@ def upload(x: Any, /, *, layout: Layout = "packed", device: Any = "gl") -> Textu
 
 
 def wrap(texture: Any, /, shape: Any, *, layout: Layout) -> Texture:
-    """The tensor of `shape` that a moderngl.Texture holds. The texture stays the caller's.
+    """View a moderngl texture as a tensor, without a copy. The texture stays the caller's.
 
-    It may have any size with enough texels. Its dtype is "f4", "f2", "i4", or "f1" for uint8.
+    Parameters
+    ----------
+    texture : moderngl.Texture
+        A texture of any size with enough texels. Its dtype is "f4", "f2", "i4", or "f1" for uint8.
+    shape : int or sequence of int
+        The shape of the tensor that it holds.
+    layout : {"unpacked", "dense", "packed"}
+        The layout that it is in. "unpacked" takes 1 channel, and the others take 4.
 
+    Returns
+    -------
+    Texture
+        A tensor that reads and writes `texture`, and never frees it.
+
+    Raises
+    ------
+    ShapeError
+        If `layout` or `shape` is invalid, the channels do not suit `layout`, or the texture is too
+        small for `shape` or too large for a shader to index.
+    UnsupportedError
+        If `texture` is not a single-sample colour texture that is stored in one of those dtypes.
+    DeviceError
+        If the texture or its context was released, or belongs to another thread or process.
+
+    Examples
+    --------
     >>> dense = tensorfill.gl.upload(np.arange(6, dtype="float32"), layout="dense").texture
     >>> tensorfill.gl.wrap(dense, (2, 3), layout="dense").to("packed").numpy()
     array([[0., 1., 2.],

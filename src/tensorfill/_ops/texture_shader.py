@@ -14,10 +14,17 @@ from tensorfill._ops.texture import read_texture_size
 
 
 class Shader:
-    """A program in one dialect; `vertex` and `fragment` are its source text.
+    """The source text of a program in one dialect, from `texture.shader`.
 
-    The vertex shader has one attribute, `vec2 position`. Draw geometry that covers the target.
+    Attributes
+    ----------
+    vertex : str
+        The vertex shader. Its one attribute is `vec2 position`. Draw over the whole target.
+    fragment : str
+        The fragment shader.
 
+    Examples
+    --------
     >>> tensorfill.texture.shader("fill_packed", dialect="webgl2").fragment.splitlines()[0]
     '#version 300 es'
     """
@@ -35,10 +42,34 @@ class Shader:
     def uniforms(
         self, shape: Any, *, size: Size, source_size: Size | None = None, fill_value: Any = None
     ) -> dict[str, Any]:
-        """Every uniform's value, for a tensor of `shape` and a target of `size` texels.
+        """Compute the value of every uniform of the program.
 
-        A fill needs `fill_value`, and the others `source_size`. All are ints but `value`.
+        Parameters
+        ----------
+        shape : int or sequence of int
+            The tensor's shape.
+        size : tuple of int
+            The target texture's (width, height).
+        source_size : tuple of int, optional
+            The source texture's (width, height). A conversion needs it, and a fill ignores it.
+        fill_value : scalar, optional
+            The value, which is rounded to float32. A fill needs it, and a conversion ignores it.
 
+        Returns
+        -------
+        dict
+            Each uniform's value by name. All are ints or tuples of ints, except the float `value`.
+
+        Raises
+        ------
+        ShapeError
+            If `shape` or a size is invalid or missing, a texture is too small for `shape` or too
+            large for the dialect to index exactly, or `fill_value` has several elements.
+        FillValueError
+            If a fill has no `fill_value`, or float32 cannot hold it.
+
+        Examples
+        --------
         >>> shader = tensorfill.texture.shader("fill_packed", dialect="webgl1")
         >>> shader.uniforms((2, 3, 5), size=(3, 4), fill_value=7)
         {'shape': (2, 3, 5), 'width': 3, 'blocks': (2, 3), 'value': 7.0}
@@ -64,11 +95,30 @@ def _check_choice(name: str, given: object, choices: Collection[str]) -> None:
 
 
 def shader(program: str, *, dialect: str) -> Shader:
-    """A shader over float textures, for "webgl1", "webgl2" or "glsl330".
+    """Return the source of a program that fills or converts float textures.
 
-    `program` is "fill_<layout>", "<layout>_to_<layout>" or "bytes_to_packed". Shapes and values
-    are uniforms, so one compiled program serves every tensor.
+    Shapes and values are uniforms, so one compiled program serves every tensor.
 
+    Parameters
+    ----------
+    program : str
+        "fill_<layout>", "<layout>_to_<layout>" or "bytes_to_packed", where a layout is "unpacked",
+        "dense" or "packed".
+    dialect : {"webgl1", "webgl2", "glsl330"}
+        The shading language. "webgl1" is exact only on devices whose `mediump` is float32.
+
+    Returns
+    -------
+    Shader
+        The vertex and fragment shaders, and a method that computes their uniforms.
+
+    Raises
+    ------
+    UnsupportedError
+        If `program` or `dialect` is none of these.
+
+    Examples
+    --------
     >>> tensorfill.texture.shader("dense_to_packed", dialect="webgl2")
     Shader('dense_to_packed', dialect='webgl2')
     """

@@ -38,9 +38,31 @@ def _as_float32(value: Any, name: str) -> Real:
 
 @dataclass(frozen=True)
 class Quantized(Scaled):
-    """Real values for an integer dtype: `value / scale` in float32, rounded, plus `zero_point`,
-    and clamped. `ties="away"` rounds halves as Arm Compute Library does.
+    """A real fill value for a quantized integer dtype.
 
+    The stored integer is `value / scale` in float32, rounded, plus `zero_point`, and clamped to the
+    dtype's range.
+
+    Parameters
+    ----------
+    value : number or array_like
+        The real value. It is checked when it is used: NaN, or a dtype that is not an integer, is
+        then a `FillValueError`.
+    scale : number
+        The distance between two neighbouring integers' real values.
+    zero_point : int, default 0
+        The integer that stands for zero.
+    ties : {"even", "away"}, default "even"
+        How halves are rounded. "away" rounds them away from zero, as Arm Compute Library does.
+
+    Raises
+    ------
+    FillValueError
+        If `scale` is not one positive, finite float32, `zero_point` is not an integer, or `ties` is
+        unknown.
+
+    Examples
+    --------
     >>> tensorfill.scalar(tensorfill.Quantized(1.25, scale=0.5, zero_point=128), "uint8")
     np.uint8(130)
     """

@@ -41,7 +41,9 @@ def test_the_queues_of_a_context_share_its_default(queue, monkeypatch):
 def test_a_queue_that_takes_no_attributes_needs_one_build(monkeypatch):
     class SealedQueue(cl.CommandQueue):
         def __setattr__(self, name, value):
-            raise AttributeError(name)
+            if name == "_tensorfill":  # PyOpenCL caches its own queries in attributes.
+                raise AttributeError(name)
+            super().__setattr__(name, value)
 
     queue = SealedQueue(foreign_queue().context)
     x = tensorfill.full(2, 4, device=queue)

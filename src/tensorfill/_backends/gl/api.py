@@ -63,7 +63,7 @@ def get_integers(name: int, count: int) -> list[int]:
 
 
 def get_integer(name: int) -> int:
-    """The first value. There is room for more, as the polygon mode may write two."""
+    """Return a setting's first value. There is room for more, as the polygon mode may write two."""
     values = _Integers()
     gl.GetIntegerv(name, values)
     first: int = values[0]
@@ -77,7 +77,7 @@ def get_float(name: int) -> float:
 
 
 def ask(function: Any, *arguments: int) -> int:
-    """The int that `function` writes through its last argument."""
+    """Call `function`, and return the int that it writes through its last argument."""
     value = c_int()
     function(*arguments, ctypes.byref(value))
     return value.value
@@ -90,7 +90,7 @@ def get_string(name: int) -> str:
 
 
 class Binding(NamedTuple):
-    """A context as a window system knows it."""
+    """The EGL or GLX handles that are needed to make a context current."""
 
     is_egl: bool
     context: int
@@ -101,7 +101,7 @@ class Binding(NamedTuple):
 
 @cache
 def _window_function(name: str) -> Any:
-    """It returns a handle."""
+    """Return the EGL or GLX function of this name, declared to return a pointer."""
     function = getattr(_library("libEGL.so.1" if name.startswith("egl") else "libGL.so.1"), name)
     function.restype = c_void_p
     return function
@@ -130,7 +130,7 @@ def _make_current(binding: Binding) -> None:
 
 
 def switch_to(binding: Binding | None) -> None:
-    """No context is left current if the driver refuses."""
+    """Make `binding` current. With None, or if the driver refuses, no context is left current."""
     # EGL and GLX each refuse a thread that the other holds, so let go first.
     if (held := current_binding()) is not None:
         _make_current(Binding(held.is_egl, 0, held.display, None, None))
@@ -139,5 +139,5 @@ def switch_to(binding: Binding | None) -> None:
 
 
 def egl_refused() -> bool:
-    """Whether this thread's last EGL call failed."""
+    """Return whether this thread's last EGL call failed."""
     return bool(_library("libEGL.so.1").eglGetError() != _EGL_SUCCESS)

@@ -31,7 +31,7 @@ def is_released(gl_object: Any) -> bool:
 
 
 def _find_binding(context: Any) -> api.Binding:
-    """moderngl does not give a context's handle away, so see what entering it makes current."""
+    """Return a moderngl.Context's handles. It hides them, so see what entering it makes current."""
     before = api.current_binding()
     api.switch_to(None)
     try:
@@ -44,7 +44,7 @@ def _find_binding(context: Any) -> api.Binding:
         api.switch_to(before)
     if found is not None:
         return found
-    # Entering does nothing for a context that moderngl only adopted; its maker binds it.
+    # Entering does nothing if another library made the context, so it must be current already.
     own = _headless.__dict__.get("context")
     if before is None or (own is not None and before == _known[own.context].binding):
         raise DeviceError("the GL context is not current in this thread; make it current first")
@@ -62,7 +62,7 @@ class Context:
         self._garbage: deque[Any] = deque()
         self._depth = 0
         self._renderer: Renderer | None = None
-        # Whether values come through a pass unchanged, by what was tried; see passes.py.
+        # passes.py notes here which special values this driver has been seen to keep unchanged.
         self.probed: dict[Any, bool] = {}
         with self.current():
             self.max_size = api.get_integer(api.MAX_TEXTURE_SIZE)
@@ -96,7 +96,10 @@ class Context:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Switching is slow, so a kernel of several steps holds this around them all."""
+        """Make the context current for the block.
+
+        Switching is slow, so an operation of several steps holds this around them all.
+        """
         self.check_usable()
         if api.current_context() == self.binding.context:
             yield
@@ -111,13 +114,13 @@ class Context:
             api.switch_to(before)
 
     def offer(self) -> None:
-        """Leaves a headless context current if none is, for a caller who is about to use GL."""
+        """Make a headless context current if none is, for a caller who is about to use GL."""
         if self._is_headless and api.current_context() is None:
             api.switch_to(self.binding)
 
     @contextmanager
     def entered(self) -> Iterator[SavedState]:
-        """The context is current inside, and GL errors are raised on the way out."""
+        """Make the context current, and afterwards raise any GL error and restore its state."""
         with self.current():
             self._depth += 1
             state = SavedState(self._features)
@@ -136,7 +139,7 @@ class Context:
         return self._renderer
 
     def discard(self, handle: Any) -> None:
-        """Frees a texture now, or if this thread or moment cannot, at the end of the next call."""
+        """Free a texture now, or after the next call if one is running or this thread cannot."""
         self._garbage.append(handle)
         if not self._depth:
             with suppress(DeviceError), self.entered():
@@ -148,7 +151,7 @@ _headless = threading.local()
 
 
 def _create_headless() -> Any:
-    """A new moderngl.Context, with the caller's current and default contexts left alone."""
+    """Return a new moderngl.Context, leaving the caller's current and default contexts alone."""
     moderngl = import_optional("moderngl", "tensorfill[gl]", DeviceError)
     before = api.current_binding()
     fork.note_driver_started()
@@ -175,7 +178,7 @@ def _destroy(context: Any, handle: int) -> None:
 
 
 class _Headless:
-    """Held by one thread, so that its context goes when the thread ends."""
+    """One thread's headless context. Only that thread holds this, so both end together."""
 
     def __init__(self) -> None:
         self.context = _create_headless()
@@ -184,7 +187,7 @@ class _Headless:
 
 
 def find_context(context: Any) -> Context:
-    """For a moderngl.Context, or with None for this thread's headless one."""
+    """Return the Context for a moderngl.Context, or with None for this thread's headless one."""
     fork.check_not_forked()
     if context is None:
         own = _headless.__dict__.get("context")

@@ -1,4 +1,4 @@
-"""Passes over moderngl textures, and probes of what a driver does to special values in them.
+"""Clears and draws into moderngl textures, and checks that a driver keeps special values in them.
 
 GL lets a driver flush subnormals and alter NaN. Transfers are exact, and are the fallback.
 """
@@ -22,7 +22,7 @@ def _fill_program(texture: Any, layout: Layout) -> Program:
 
 
 def _as_output(value: Array, format: str) -> Array:
-    """What a shader writes for the texture to store `value`. Widening a half is exact."""
+    """Return what a shader writes for the texture to store `value`. Widening a half is exact."""
     if format == "f1":
         return np.asarray(value.astype(np.float32) / np.float32(255))
     with np.errstate(invalid="ignore"):
@@ -60,7 +60,8 @@ def convert(
         context.renderer(state).draw(state, program, target, uniforms, source)
 
 
-def _is_ordinary(value: Array) -> bool:
+def _is_always_kept(value: Array) -> bool:
+    """Return whether `value` is an integer, +0.0 or a normal float, which no driver alters."""
     if value.dtype.kind != "f":
         return True
     limits = np.finfo(value.dtype)
@@ -68,7 +69,10 @@ def _is_ordinary(value: Array) -> bool:
 
 
 def _survives_fills(context: Context, format: str, channels: int, value: Array) -> bool:
-    """Through a whole clear, a partial one and a draw, which drivers treat differently."""
+    """Return whether `value` keeps its bits in a whole clear, a partial clear and a draw.
+
+    Drivers treat those three differently.
+    """
     layout: Layout = "packed" if channels == 4 else "unpacked"
     for width, method in ((1, fill), (2, fill), (1, _draw_fill)):
         probe = storage.allocate(context, (width, 1), channels, format)
@@ -79,8 +83,8 @@ def _survives_fills(context: Context, format: str, channels: int, value: Array) 
 
 
 def fill_is_exact(context: Context, texture: Any, value: Array) -> bool:
-    """Whether `fill` would store the value's bits. An unusual one is tried on one texel first."""
-    if _is_ordinary(value):
+    """Return whether `fill` would store the value's bits. A special one is tried on one texel."""
+    if _is_always_kept(value):
         return True
     key = texture.dtype, texture.components, value.tobytes()
     if key not in context.probed:
@@ -91,7 +95,7 @@ def fill_is_exact(context: Context, texture: Any, value: Array) -> bool:
 
 
 def convert_is_exact(context: Context, format: str) -> bool:
-    """Whether -0.0, subnormals and infinities keep their bits, and NaN stays NaN."""
+    """Return whether `convert` keeps -0.0, subnormals and infinities, and leaves NaN a NaN."""
     dtype = storage.FORMATS[format].dtype
     if dtype.kind != "f":
         return True

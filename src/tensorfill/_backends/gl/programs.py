@@ -26,7 +26,7 @@ def _build(program: Program) -> int:
         gl.GetShaderInfoLog(shader, len(log), None, log)
         logs.append(log.value)
         gl.AttachShader(name, shader)
-        gl.DeleteShader(shader)  # It goes with the program.
+        gl.DeleteShader(shader)  # GL keeps an attached shader until its program is deleted.
     gl.LinkProgram(name)
     if not ask(gl.GetProgramiv, name, api.LINK_STATUS):
         gl.GetProgramInfoLog(name, len(log), None, log)
@@ -37,7 +37,7 @@ def _build(program: Program) -> int:
 
 
 class Renderer:
-    """Made and used with its context current. Its objects go when the context does."""
+    """Draws and clears in one context, which must be current. Its objects go with the context."""
 
     def __init__(self, state: SavedState) -> None:
         self._programs: dict[Program, int] = {}
@@ -68,7 +68,10 @@ class Renderer:
         uniforms: dict[str, Any],
         operand: Any,
     ) -> None:
-        """`operand` is the source texture, or a fill's value as a 0-d float32 or int32 array."""
+        """Run `program` over every texel of `target`.
+
+        `operand` is the source texture, or a fill's value as a 0-d float32 or int32 array.
+        """
         name = self.compiled(program)
         size: Size = target.size
         state.bind_target(self._framebuffer, target.glo)
@@ -87,9 +90,9 @@ class Renderer:
     def clear(
         self, state: SavedState, target: Any, value: Array, rectangles: list[Rectangle]
     ) -> None:
-        """Stores a float32 or int32 `value` in the used lanes, and zero in the others."""
+        """Store a float32 or int32 `value` in each rectangle's used channels, and 0 elsewhere."""
         state.bind_target(self._framebuffer, target.glo)
-        # A single one is the whole texture.
+        # A lone rectangle is the whole texture, and needs no scissor.
         scissor = state.enable_scissor() if len(rectangles) > 1 else lambda *box: None
         clear = gl.ClearBufferiv if value.dtype.kind == "i" else gl.ClearBufferfv
         choices = bytes(4), value.tobytes()

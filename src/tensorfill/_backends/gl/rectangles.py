@@ -7,10 +7,11 @@ from typing import NamedTuple
 from tensorfill._geometry.texture_layout import CHANNELS, Layout, Size, as_matrices, divide_up
 from tensorfill._types import Shape
 
-# Each batch of an odd row count needs rectangles of its own; past this one draw is quicker.
+# With an odd row count each matrix needs rectangles of its own. For more, one draw is quicker.
 _MAX_BATCHES = 8
 
-Lanes = tuple[bool, ...]  # Which of a texel's four are used.
+# A lane is one of a texel's four channels. True means that it holds an element of the tensor.
+Lanes = tuple[bool, ...]
 
 
 class Rectangle(NamedTuple):
@@ -23,7 +24,10 @@ def _first(count: int) -> Lanes:
 
 
 def _packed_runs(batches: int, rows: int, columns: int) -> list[tuple[int, Lanes]] | None:
-    """Counts of equal texels, in order, as if no row ended in half a block."""
+    """Return the packed texels in order, as (count, used lanes), or None if that takes too many.
+
+    The half-empty blocks at the right edge of an odd column count are left to the caller.
+    """
     across, top = divide_up(columns, 2), (True, columns > 1)
     whole, half = top + top, (*top, False, False)
     if rows % 2 == 0 or rows == 1:
@@ -34,6 +38,7 @@ def _packed_runs(batches: int, rows: int, columns: int) -> list[tuple[int, Lanes
 
 
 def _boxes(start: int, stop: int, width: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yield at most three boxes that cover texels `start` to `stop`, counted row by row."""
     while start < stop:
         y, x = divmod(start, width)
         across = min(width - x, stop - start)
@@ -43,7 +48,7 @@ def _boxes(start: int, stop: int, width: int) -> Iterator[tuple[int, int, int, i
 
 
 def rectangles(shape: Shape, layout: Layout, size: Size) -> list[Rectangle] | None:
-    """They cover the texture once. None where that would take too many."""
+    """Return rectangles that cover the texture once, or None if that would take too many."""
     (width, height), matrices = size, as_matrices(shape)
     has_edge = False
     runs: list[tuple[int, Lanes]] | None

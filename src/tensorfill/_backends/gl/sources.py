@@ -20,7 +20,7 @@ from tensorfill._types import Shape
 
 class Dialect(NamedTuple):
     version: str
-    max_lanes: int  # That a texture may have for every index into it to be exact.
+    max_lanes: int  # Indices are exact while a texture's texels times its channels are within this.
 
 
 DIALECTS = {
@@ -32,9 +32,9 @@ DIALECTS = {
 
 
 class Program(NamedTuple):
-    source: Layout | None  # None for a fill.
+    source: Layout | None  # A fill has no source.
     target: Layout
-    reads_bytes: bool = False  # RGBA8 or R8, which come out as 0 to 255.
+    reads_bytes: bool = False  # The source is RGBA8 or R8, and its values come out as 0 to 255.
     is_integer: bool = False
 
     @property
@@ -43,7 +43,7 @@ class Program(NamedTuple):
 
     @property
     def is_encoder(self) -> bool:
-        """The one conversion with a shader of its own, which reads two elements a fetch."""
+        """Whether this is dense to packed, whose own shader reads two elements with each fetch."""
         return (self.source, self.target) == ("dense", "packed")
 
 
@@ -60,7 +60,7 @@ def _read(name: str) -> str:
 
 
 def _chosen_lines(text: str, defined: set[str]) -> Iterator[str]:
-    """Settles the conditionals here, so that what is shipped has only its own dialect's code."""
+    """Yield the lines that #ifdef keeps, so that a shader has only its own dialect's code."""
     taken: list[bool] = []
     for line in text.splitlines(keepends=True):
         match line.split():
@@ -75,7 +75,7 @@ def _chosen_lines(text: str, defined: set[str]) -> Iterator[str]:
 
 
 def emit(program: Program, dialect: str) -> tuple[str, str]:
-    """The vertex and the fragment shader."""
+    """Return the text of the vertex shader and of the fragment shader."""
     switches = {
         "BYTES": program.reads_bytes,
         "INTEGERS": program.is_integer,
@@ -94,6 +94,7 @@ def emit(program: Program, dialect: str) -> tuple[str, str]:
 
 
 def check_indexable(size: Size, shape: Shape, layout: Layout, dialect: str, name: str) -> None:
+    """Raise unless a texture of `size` holds `shape` and the dialect can index it exactly."""
     check_holds(size, shape, layout, name)
     lanes, limit = size[0] * size[1] * CHANNELS[layout], DIALECTS[dialect].max_lanes
     if lanes > limit:
@@ -107,8 +108,8 @@ def check_indexable(size: Size, shape: Shape, layout: Layout, dialect: str, name
 def geometry_uniforms(
     program: Program, shape: Shape, size: Size, source_size: Size | None = None
 ) -> dict[str, Any]:
-    """Every uniform but a fill's `value`."""
-    # An empty tensor is no batches of a shape that can be divided by.
+    """Return the value of every uniform except a fill's `value`."""
+    # The shader divides by the rows and the columns, so an empty tensor is zero 1 x 1 matrices.
     batches, rows, columns = (0, 1, 1) if 0 in shape else as_matrices(shape)
     uniforms: dict[str, Any] = {"shape": (batches, rows, columns), "width": size[0]}
     if program.has_blocks:

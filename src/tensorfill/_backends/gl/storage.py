@@ -24,17 +24,17 @@ from tensorfill._types import Array, DType
 class Format(NamedTuple):
     dtype: DType
     gl_type: int
-    internal: dict[int, int]  # By the number of channels.
+    internal: dict[int, int]  # This maps a number of channels to GL's internal format.
 
 
-# By moderngl's name.
+# The keys are moderngl's names for texture dtypes.
 FORMATS = {
     "f4": Format(np.dtype(np.float32), api.FLOAT, {1: 0x822E, 4: 0x8814}),
     "f2": Format(np.dtype(np.float16), api.HALF_FLOAT, {1: 0x822D, 4: 0x881A}),
     "i4": Format(np.dtype(np.int32), api.INT, {1: 0x8235, 4: 0x8D82}),
     "f1": Format(np.dtype(np.uint8), api.UNSIGNED_BYTE, {1: 0x8229, 4: 0x8058}),
 }
-# How new textures store each dtype.
+# New textures store each tensor dtype in this format.
 FORMAT_OF = {"float32": "f4", "float16": "f2", "int32": "i4", "uint8": "f4", "bool": "f4"}
 
 _BAND_BYTES = 1 << 20
@@ -49,7 +49,7 @@ def _pixels(texture: Any, texels: Array) -> tuple[int, int, ctypes.c_void_p]:
 def allocate(
     context: Context, size: Size, channels: int, format: str, texels: Array | None = None
 ) -> Any:
-    """A moderngl.Texture that is freed when it is collected. `texels` is contiguous."""
+    """Return a moderngl.Texture that is freed when it is collected. `texels` must be contiguous."""
     owner = context.moderngl
     with context.entered() as state:
         state.for_transfers()
@@ -77,7 +77,7 @@ def _bound_for_writing(context: Context, texture: Any) -> Iterator[None]:
     with context.entered() as state:
         state.for_transfers()
         gl.BindTexture(api.TEXTURE_2D, texture.glo)
-        check_errors()  # Or the caller's bound texture would be written.
+        check_errors()  # If the binding failed, the caller's own texture would be written.
         yield
 
 
@@ -87,7 +87,10 @@ def write(context: Context, texture: Any, texels: Array) -> None:
 
 
 def write_rectangles(context: Context, texture: Any, value: Array, parts: list[Rectangle]) -> None:
-    """`value` is as the texture stores it. Each rectangle repeats a band that stays in cache."""
+    """Fill `parts` by transfers. `value` has the dtype in which the texture is stored.
+
+    Each rectangle is written from one band of rows, small enough to stay in the CPU's cache.
+    """
     channels = texture.components
     with _bound_for_writing(context, texture):
         for (x, y, across, down), lanes in parts:
@@ -119,7 +122,10 @@ def _describe(texture: Any) -> tuple[int, ...]:
 
 
 def is_as_declared(context: Context, texture: Any) -> bool:
-    """moderngl lets `internal_format` and external textures contradict size and dtype."""
+    """Return whether GL stores the texture with the size and dtype that moderngl reports.
+
+    They can differ for an external texture, or one that was made with `internal_format`.
+    """
     with context.entered():
         actual = _describe(texture)
     return actual == (*texture.size, FORMATS[texture.dtype].internal[texture.components])

@@ -13,8 +13,11 @@ from tensorfill._types import Array, DType, Shape
 class Texture:
     """A tensor in an OpenGL texture, from `full(device="gl")`, `gl.upload` or `gl.wrap`.
 
-    It is used in the thread that made it, and freed by `release` or when it is collected.
+    Get one from those calls, and not from the constructor. It is used in the thread that made it,
+    and freed by `release` or when it is collected.
 
+    Examples
+    --------
     >>> tensorfill.full((2, 3, 5), 7, device="gl")
     Texture(shape=(2, 3, 5), dtype=float32, layout='packed')
     """
@@ -49,6 +52,13 @@ class Texture:
     def shape(self) -> Shape:
         """The tensor's shape; `texture.size` has the width and height.
 
+        Returns
+        -------
+        tuple of int
+            The size of each axis.
+
+        Examples
+        --------
         >>> tensorfill.full((2, 3), 7, device="gl").shape
         (2, 3)
         """
@@ -56,8 +66,15 @@ class Texture:
 
     @property
     def dtype(self) -> DType:
-        """The tensor's dtype. uint8 and bool are stored as floats.
+        """The tensor's dtype.
 
+        Returns
+        -------
+        numpy.dtype
+            float32, float16, int32, uint8 or bool. A new texture stores the last two as floats.
+
+        Examples
+        --------
         >>> tensorfill.full(3, True, device="gl").dtype
         dtype('bool')
         """
@@ -65,8 +82,15 @@ class Texture:
 
     @property
     def layout(self) -> Layout:
-        """One of "unpacked", "dense" and "packed".
+        """How the elements are arranged in texels.
 
+        Returns
+        -------
+        str
+            "unpacked", "dense" or "packed".
+
+        Examples
+        --------
         >>> tensorfill.full(3, 7, device="gl").layout
         'packed'
         """
@@ -74,10 +98,22 @@ class Texture:
 
     @property
     def texture(self) -> Any:
-        """The moderngl.Texture. Holding it keeps the texels from being collected.
+        """The underlying moderngl texture.
 
         So that its methods work, the "gl" context is made current if the thread has none.
 
+        Returns
+        -------
+        moderngl.Texture
+            Holding it keeps the texels from being collected.
+
+        Raises
+        ------
+        DeviceError
+            If the texture or its context was released, or belongs to another thread or process.
+
+        Examples
+        --------
         >>> tensorfill.full((2, 3, 5), 7, device="gl").texture.size
         (3, 4)
         """
@@ -86,8 +122,22 @@ class Texture:
         return texture
 
     def numpy(self) -> Array:
-        """The tensor, read back into a new array.
+        """Read the tensor back into host memory.
 
+        Returns
+        -------
+        numpy.ndarray
+            A new array of the tensor's shape and dtype.
+
+        Raises
+        ------
+        DeviceError
+            If the texture or its context was released, or belongs to another thread or process.
+        FillValueError
+            If a uint8 or bool texture was overwritten with a float that its dtype cannot hold.
+
+        Examples
+        --------
         >>> tensorfill.full(2, 2**31 - 1, "int32", device="gl").numpy()
         array([2147483647, 2147483647], dtype=int32)
         """
@@ -95,8 +145,29 @@ class Texture:
         return array
 
     def to(self, layout: Layout) -> "Texture":
-        """A new texture in `layout`, written by a shader.
+        """Copy the tensor into a new texture, with a shader.
 
+        Parameters
+        ----------
+        layout : {"unpacked", "dense", "packed"}
+            The new texture's layout, which may be the same as this one's.
+
+        Returns
+        -------
+        Texture
+            A texture of the same shape, dtype and context.
+
+        Raises
+        ------
+        ShapeError
+            If `layout` is unknown, or the tensor is too large for one texture in that layout.
+        DeviceError
+            If the texture or its context was released, or belongs to another thread or process.
+        MemoryError
+            If the device is out of memory.
+
+        Examples
+        --------
         >>> tensorfill.full((2, 3, 5), 7, device="gl").to("dense").texture.size
         (3, 3)
         """
@@ -107,6 +178,13 @@ class Texture:
     def release(self) -> None:
         """Free the texels now; a wrapped texture stays its owner's. A second call does nothing.
 
+        Raises
+        ------
+        DeviceError
+            If there are texels to free, and they belong to another thread or process.
+
+        Examples
+        --------
         >>> tensorfill.full(3, 7, device="gl").release()
         """
         if self._texture is not None and self._is_owner and not self._context.is_released:
@@ -119,7 +197,7 @@ def context_of(tensor: Texture) -> Context:
 
 
 def parts_of(tensor: Texture) -> tuple[Context, Any]:
-    """Raises if it was released, or belongs to another thread or process."""
+    """Return the context and the moderngl.Texture. Raise if this thread cannot use them now."""
     if tensor._texture is None or is_released(tensor._texture):
         raise DeviceError("the texture was released; make a new one")
     tensor._context.check_usable()

@@ -63,7 +63,7 @@ def submit(
         try:
             pending = unfinished(pending)
             was_idle = not pending
-            event = None if commands else cl.enqueue_marker(queue, wait_for=pending or None)
+            event: Any = None if commands else cl.enqueue_marker(queue, wait_for=pending or None)
             for command in commands:
                 if isinstance(command, Copy):
                     event = _enqueue_copy(queue, command, pending)

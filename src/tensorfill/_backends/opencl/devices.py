@@ -12,11 +12,11 @@ _queues: dict[int, Any] = {}
 
 
 def _find_devices() -> list[Any]:
-    """GPUs first, and otherwise in the loader's order."""
+    """Return every device, GPUs first and otherwise in the loader's order."""
     cl = import_pyopencl()
     forks.check()
     found = []
-    # Having no platform is an error to the loader, and having no device is one to a platform.
+    # OpenCL raises an error, rather than giving an empty list, if it has no platform or no device.
     with contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
@@ -41,7 +41,10 @@ def list_devices() -> list[Device]:
 
 
 def named_queue(name: str) -> Any:
-    """For "opencl" or "opencl:N". It lasts as long as the process, so that arrays can be mixed."""
+    """Return the queue for "opencl" or "opencl:N".
+
+    It lasts as long as the process, so that arrays made by different calls can be used together.
+    """
     _, colon, number = name.partition(":")
     if colon and not (number.isascii() and number.isdecimal() and len(number) < 10):
         raise DeviceError(f"device {quote(name)} has no valid index; give 'opencl' or 'opencl:N'")

@@ -1,4 +1,4 @@
-"""The driver's errors as the library's own."""
+"""Turning the OpenCL driver's errors into tensorfill's."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from tensorfill._errors import DeviceError, import_optional
 
 
 class DeviceMemoryError(DeviceError, MemoryError):
-    """Out of memory on a device, for callers that handle either."""
+    """A device is out of memory. Callers can catch this as either of its bases."""
 
 
 def import_pyopencl() -> Any:
@@ -14,7 +14,10 @@ def import_pyopencl() -> Any:
 
 
 def translated(error: Any, action: str) -> DeviceError:
-    """Drivers may allocate a buffer at its first use, so any command can run out of memory."""
+    """Return the error to raise for a pyopencl.Error that happened during `action`.
+
+    Drivers may allocate a buffer at its first use, so any command can run out of memory.
+    """
     cl = import_pyopencl()
     if error.code in (
         cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,

@@ -1,4 +1,4 @@
-"""Fills and copies of device memory. Both are one walk, over a pattern or over a buffer."""
+"""Fills and copies of device memory. One set of kernels does both, from a pattern or a buffer."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from tensorfill._backends.opencl.commands import Command, Copy, read_events, sub
 from tensorfill._backends.opencl.errors import translated
 from tensorfill._backends.opencl.layouts import dense_layout
 from tensorfill._backends.opencl.programs import Program, program_for
-from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan
+from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan_launches
 from tensorfill._backends.opencl.views import View, allocate, is_write_only, may_overlap, upload
 from tensorfill._geometry.regions import without_repeats
 from tensorfill._types import Array, Shape
@@ -23,7 +23,7 @@ _NOT_SVM = (cl.MemoryObjectHolder, type(None))
 
 
 def place_value(queue: Any, value: Array) -> View:
-    """A value as the kernels read it. If it fits in their arguments, `base` is its bytes."""
+    """Return `value` as the kernels read it. If it fits in their arguments, `base` is its bytes."""
     if value.ndim:
         value = without_repeats(value)
     if value.nbytes > PATTERN_BYTES:
@@ -67,7 +67,7 @@ def write_commands(
     # Only memory with an address can be SVM, and it is rare.
     has_address = target.address or source.address or (mask and mask.address)
     is_svm = tuple(not isinstance(each, _NOT_SVM) for each in memories) if has_address else ()
-    launches = plan(
+    launches = plan_launches(
         program.style,
         target.layout,
         source.layout,
@@ -88,7 +88,7 @@ def dense_copy(source: View) -> View:
 
 
 def download(view: View) -> Array:
-    """The one operation that waits."""
+    """Return a copy in host memory. Unlike the other operations, this waits for the device."""
     result = _native.empty(view.layout.shape, view.layout.dtype)
     if view.base is None:
         return result
@@ -117,9 +117,11 @@ def fill(target: View, value: Array, mask: View | None = None) -> None:
 
 
 def prepare(target: View, value: Array, compile_context: Any) -> Callable[[Any], Any]:
+    """Return a function that enqueues the fill after the given events, and returns its event."""
     queue, histories = target.queue, (target.events,)
     program = program_for(queue, compile_context)
-    if isinstance(target.base, cl.Buffer):  # A handle of our own, which outlasts base.release().
+    if isinstance(target.base, cl.Buffer):
+        # A handle of our own keeps the buffer alive if the caller releases theirs.
         target = target._replace(base=cl.Buffer.from_int_ptr(target.base.int_ptr, retain=True))
     commands = write_commands(program, target, place_value(queue, value))
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tensorfill._types import DType, Shape
 
 
-class Layout(NamedTuple):
-    """Where the elements lie in a buffer, in bytes."""
+class BufferLayout(NamedTuple):
+    """Where an array's elements lie in a buffer. The offset and the strides are in bytes."""
 
     offset: int
     shape: Shape
@@ -20,30 +20,33 @@ class Layout(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
     def extent(self) -> tuple[int, int]:
-        """The [start, stop) bytes that hold the elements."""
+        """Return the range of bytes, as (start, stop), that holds every element."""
         reaches = [step * (size - 1) for size, step in zip(self.shape, self.strides, strict=True)]
         start = self.offset + sum(reach for reach in reaches if reach < 0)
         return start, start + sum(map(abs, reaches)) + self.dtype.itemsize
 
-    def broadcast(self, shape: Shape) -> "Layout":
+    def broadcast(self, shape: Shape) -> "BufferLayout":
         strides = [step * (size > 1) for size, step in zip(self.shape, self.strides, strict=True)]
         return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(strides)), *strides))
 
-    def window(self, slices: tuple[slice, ...]) -> "Layout":
-        """Slices with a step of 1, for the leading axes."""
+    def window(self, slices: tuple[slice, ...]) -> "BufferLayout":
+        """Return the part that `slices` select on the leading axes. Their steps must be 1."""
         offset, shape = self.offset, list(self.shape)
         for axis, part in enumerate(slices):
             start, stop, _ = part.indices(shape[axis])
             offset += start * self.strides[axis]
             shape[axis] = max(stop - start, 0)
-        return Layout(offset, tuple(shape), self.strides, self.dtype)
+        return BufferLayout(offset, tuple(shape), self.strides, self.dtype)
 
 
 @lru_cache(maxsize=256)
-def dense_layout(shape: Shape, dtype: DType, axes: Shape | None = None) -> Layout:
-    """`axes` run outermost to innermost; None is C order."""
+def dense_layout(shape: Shape, dtype: DType, axes: Shape | None = None) -> BufferLayout:
+    """Return a layout without gaps. `axes` run from outermost to innermost; None is C order."""
     strides, step = [0] * len(shape), dtype.itemsize
     for axis in reversed(range(len(shape)) if axes is None else axes):
         strides[axis] = step
         step *= max(shape[axis], 1)
-    return Layout(0, shape, tuple(strides), dtype)
+    return BufferLayout(0, shape, tuple(strides), dtype)
+
+
+Layout = BufferLayout  # direct.py and pad.py import it by this name.

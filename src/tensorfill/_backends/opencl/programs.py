@@ -16,13 +16,13 @@ _ARGUMENT_BYTES = 512
 
 
 class Style(NamedTuple):
-    """How a kind of device likes its work cut up. A work group writes one tile at a time."""
+    """The kernel source and tile sizes that suit one kind of device. tiling.py has the terms."""
 
     source: str
     group_size: int
-    tile_bytes: int  # For the kernel that repeats a pattern along runs.
-    tile_cells: int  # For the kernels that move one cell at a time.
-    min_run: int  # Shorter runs are written as cells.
+    tile_bytes: int  # This sizes the tiles of fill_runs, which repeats a pattern along rows.
+    tile_cells: int  # This sizes the tiles of fill_cells_N, which moves N bytes at a time.
+    min_run: int  # Rows of fewer bytes than this go to fill_cells_N.
 
 
 CPU_STYLE = Style("cpu.cl", group_size=1, tile_bytes=256 << 10, tile_cells=64 << 10, min_run=2)
@@ -30,7 +30,7 @@ GPU_STYLE = Style("gpu.cl", group_size=128, tile_bytes=8 << 10, tile_cells=4 << 
 
 
 class _Kernels(dict[tuple[str, tuple[bool, ...]], Any]):
-    """By name, and by which arguments are SVM pointers.
+    """A program's kernels, keyed by name and by which of their arguments are SVM pointers.
 
     NVIDIA's driver refuses a kernel once an argument has gone from an SVM pointer to a buffer.
     """
@@ -40,7 +40,7 @@ class _Kernels(dict[tuple[str, tuple[bool, ...]], Any]):
 
     def __missing__(self, key: tuple[str, tuple[bool, ...]]) -> Any:
         kernel = import_pyopencl().Kernel(self._built, key[0])
-        # Undeclared, each of the two by-value arguments costs PyOpenCL 10 us at every launch.
+        # Unless their types are declared, each by-value argument costs PyOpenCL 10 us a launch.
         kernel.set_scalar_arg_dtypes([None, None, None, "V", "V"])
         return self.setdefault(key, kernel)
 
@@ -52,7 +52,7 @@ class Program(NamedTuple):
     def commands(
         self, launches: Iterable[Any], arguments: tuple[Any, ...], is_svm: tuple[bool, ...] = ()
     ) -> list[Any]:
-        """`arguments` are all that a kernel takes but its walk."""
+        """Return a command for each launch. `arguments` are a kernel's, up to the launch's walk."""
         kernels, local_size = self.kernels, (self.style.group_size,)
         return [
             (kernels[name, is_svm], global_size, local_size, (*arguments, walk))
@@ -67,9 +67,25 @@ def style_for(device: Any) -> Style:
 class CompileContext:
     """Holds tensorfill's built kernels for one `pyopencl.Context`. Threads may share it.
 
-    Each context has a default one. Pass your own to `prepare_fill` to add compiler `options`, or
+    Each context has a default one. Pass your own to `prepare_fill` to add compiler options, or
     to count builds. Values, dtypes and shapes are kernel arguments, so a device needs one build.
 
+    Parameters
+    ----------
+    context : pyopencl.Context
+        The context of the arrays that will be filled.
+    options : iterable of str, optional
+        Extra options for the OpenCL compiler. The first `prepare_fill` reports a bad one.
+
+    Raises
+    ------
+    DeviceError
+        If PyOpenCL is not installed.
+    UnsupportedError
+        If `context` is not a `pyopencl.Context`, or an option is not a string.
+
+    Examples
+    --------
     >>> x = tensorfill.full(4, 0, "float32", device="opencl")
     >>> compiled = tensorfill.opencl.CompileContext(x.context)
     >>> for value in range(100):
@@ -96,8 +112,15 @@ class CompileContext:
 
     @property
     def builds(self) -> int:
-        """How many programs have been compiled. The first fill on a device compiles its one.
+        """How many programs have been compiled.
 
+        Returns
+        -------
+        int
+            One for each device on which a fill has been prepared with this object.
+
+        Examples
+        --------
         >>> x = tensorfill.full(4, 0, device="opencl")
         >>> tensorfill.opencl.CompileContext(x.context).builds
         0

@@ -1,4 +1,5 @@
-// What the kernels of both styles share: finding a tile, and moving one cell. OpenCL C 1.2.
+// What cpu.cl and gpu.cl share: finding a tile, and moving one cell. OpenCL C 1.2.
+// A tile is what a work group writes at a time, and a cell is the 1 to 16 bytes of one store.
 // Every kernel works on bytes, so none needs the fp16 or fp64 extension.
 
 #ifdef __clang__
@@ -25,7 +26,7 @@ typedef struct {
 } Walk;
 
 typedef struct {
-  long target, value, mask;  // Of its first cell.
+  long target, value, mask;  // These are the offsets of its first cell.
   int width, height;
   bool starts_row, ends_row;
 } Tile;
@@ -118,7 +119,7 @@ INLINE ulong2 value_cell(int cell, global const uchar* source, ulong8 pattern, l
   global uchar* restrict target, global const uchar* restrict source,       \
       global const uchar* restrict mask, const ulong8 pattern, const Walk walk
 
-// Each style defines fill_cells for one tile, and then these kernels from it.
+// Each of cpu.cl and gpu.cl defines fill_cells for one tile, and then these kernels from it.
 #define CELL_KERNEL(cell)                                                                 \
   kernel void fill_cells_##cell(PARAMETERS) {                                             \
     FOR_EACH_TILE(index, walk) {                                                          \

@@ -1,6 +1,11 @@
-"""From a strided walk to kernel launches: which kernel, how wide a store, and what tiles.
+"""Cutting a strided fill into kernel launches: which kernel, how wide a store, and what tiles.
 
-Nothing here touches a device. tiles.cl reads what `_launches` packs.
+A walk is a list of axes along which the target, the value and the mask move together. A run is a
+stretch of contiguous target bytes, and a cell is the 1 to 16 bytes of one store. A tile is the
+rectangle of a walk that a work group writes at a time. A small value travels in the kernel's
+arguments as a repeated pattern, whose period is the value's size.
+
+Nothing here touches a device. tiles.cl reads the Walk struct that `_launches` packs.
 """
 
 import itertools
@@ -11,7 +16,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tensorfill import _native
-from tensorfill._backends.opencl.layouts import Layout
+from tensorfill._backends.opencl.layouts import BufferLayout
 from tensorfill._backends.opencl.programs import Style
 from tensorfill._values.dtypes import live_spans
 
@@ -21,9 +26,9 @@ WIDEST_CELL = 16
 # A pattern must hold a whole cell from any point of its first period.
 _MAX_PERIOD = PATTERN_BYTES - WIDEST_CELL
 _OUTER_AXES = 6
-# Groups loop over the tiles past this, so that a global size fits the 32 bits of any device.
+# With more tiles than this each group takes several, so that the global size fits in 32 bits.
 _MAX_GROUPS = 1 << 22
-# Where a row's ends share cache lines with its neighbours, short rows lose by streaming.
+# Streaming stores slow shorter rows down, for a row's ends share cache lines with its neighbours.
 _MIN_STREAMED_RUN = 1024
 _MIN_SERIAL_ROW = 8
 _FIRST_CACHE_BYTES = 16 << 10
@@ -32,6 +37,8 @@ Steps = tuple[int, int, int]
 
 
 class Axis(NamedTuple):
+    """A number of steps, and how many bytes a step moves in the target, the value and the mask."""
+
     size: int
     target: int
     value: int
@@ -48,35 +55,40 @@ class Launch(NamedTuple):
 
 
 class _Tiles(NamedTuple):
-    """Rows along `x`, stacked along `y`. `between` counts the outer axes' cells inside a `y`."""
+    """A walk cut into tiles. Each tile is `height` steps along `y` by `width` steps along `x`."""
 
     x: Axis
     y: Axis
-    outer: list[Axis]
+    outer: list[Axis]  # Each index of these remaining axes has tiles of its own.
+    # This is the product of the sizes of the outer axes whose strides are smaller than that of `y`.
+    # The kernel steps through those before `y`, so that it writes memory in order.
     between: int
     width: int
     height: int
-    lanes: int  # The work items of a group that share a row.
+    lanes: int  # This many work items of a group share a row.
 
 
 def as_pattern(value: bytes) -> bytes:
+    """Repeat `value` to the size of the kernels' pattern argument."""
     return (value * PATTERN_BYTES)[:PATTERN_BYTES]
 
 
 @lru_cache(maxsize=1024)
-def plan(
+def plan_launches(
     style: Style,
-    target: Layout,
-    source: Layout,
-    mask: Layout | None,
+    target: BufferLayout,
+    source: BufferLayout,
+    mask: BufferLayout | None,
     alignment: int,
     period: int,
     keeps_gaps: bool,
     streaming_threshold: int,
 ) -> tuple[Launch, ...]:
-    """`source` and `mask` broadcast to `target`, and `alignment` divides the buffers' addresses.
+    """Return the launches that write `source` over `target` where `mask` selects.
 
+    `source` and `mask` broadcast to `target`, and `alignment` divides the buffers' addresses.
     `period` is the size of a value that is passed as a pattern, and 0 for one in a buffer.
+    With `keeps_gaps`, the bytes between a record's fields are not written.
     """
     if not target.nbytes:
         return ()
@@ -112,7 +124,7 @@ def _plan_walk(
     is_masked: bool,
     streams: bool,
 ) -> Iterator[tuple[str, int, bytes]]:
-    """`axes` include the bytes of an item. Gives each launch's kernel, tile count and walk."""
+    """Yield each launch's kernel, tile count and packed walk. One axis is an item's bytes."""
     shift, simplified = _native.simplify_walk(axes)
     start = start[0] + shift[0], start[1] + shift[1], start[2] + shift[2]
     walk = [Axis(*axis) for axis in simplified]
@@ -143,16 +155,20 @@ def _round_up(size: int, multiple: int) -> int:
 
 
 def _lanes(style: Style, stores: int) -> int:
+    """Return how many work items should share a row that takes `stores` stores."""
     return min(style.group_size, 1 << (stores - 1).bit_length())
 
 
 def _cycle(period: int, lanes: int) -> int:
-    """After this many stores along a row, a lane needs the same bytes again."""
+    """Return after how many stores along a row a work item needs the same pattern bytes again."""
     return period // math.gcd(period, lanes * WIDEST_CELL)
 
 
 def _choose_rows(axes: list[Axis], wanted: int) -> tuple[Axis, list[Axis], int]:
-    """The innermost axis that is long enough to fill a tile, or else the longest."""
+    """Return the `y`, `outer` and `between` of a tiling whose tiles should have `wanted` rows.
+
+    `y` is the innermost axis that is that long, or else the longest.
+    """
     if not axes:
         return _NO_AXIS, [], 1
     at = max(range(len(axes)), key=lambda index: min(axes[index].size, wanted))
@@ -160,7 +176,7 @@ def _choose_rows(axes: list[Axis], wanted: int) -> tuple[Axis, list[Axis], int]:
 
 
 def _tile_runs(style: Style, run: Axis, axes: list[Axis], period: int) -> _Tiles:
-    # A quarter as many lanes as stores, so that the store at a ragged end idles few of them.
+    # Each work item gets about four stores, so that few are idle at a row's unaligned end.
     lanes = _lanes(style, max(run.size // (4 * WIDEST_CELL), 8))
     # Each tile starts at the start of the pattern, and as far into a cache line as the row does.
     width = style.tile_bytes * (_cycle(period, lanes) if lanes > 1 else 1)
@@ -184,7 +200,7 @@ def _tile_cells(style: Style, axes: list[Axis]) -> _Tiles:
 def _launches(
     kernel: str, tiles: _Tiles, start: Steps, period: int, streams: bool
 ) -> Iterator[tuple[str, int, bytes]]:
-    """One, or one for each index of the shortest axes if the kernel has too few."""
+    """Yield the launches. If the kernel takes too few axes, the shortest are looped over here."""
     looped = []
     if len(tiles.outer) > _OUTER_AXES:
         by_size = sorted(tiles.outer, reverse=True)
@@ -211,3 +227,6 @@ def _launches(
             count,
             struct.pack(f"<{4 + len(fields)}q", count, target, value, mask, *fields),
         )
+
+
+plan = plan_launches  # direct.py imports it by this name.

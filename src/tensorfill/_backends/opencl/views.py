@@ -10,7 +10,7 @@ import pyopencl.array
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import DeviceMemoryError, translated
-from tensorfill._backends.opencl.layouts import Layout, dense_layout
+from tensorfill._backends.opencl.layouts import BufferLayout, dense_layout
 from tensorfill._errors import DeviceError, TargetError
 from tensorfill._types import Array, DType, Shape
 
@@ -21,10 +21,10 @@ MASK_TYPES = (np.bool, np.uint8, np.int8)
 
 class View(NamedTuple):
     queue: Any
-    base: Any  # A buffer or an SVM pointer. None where there are no bytes.
-    address: int  # Of `base`, if it lies in host memory. Drivers align their own buffers well.
-    layout: Layout
-    events: list[Any]  # The array's own list, which all its views share.
+    base: Any  # This is a buffer or an SVM pointer, or None if the view has no bytes.
+    address: int  # This is `base`'s host address, or 0 for memory that the driver has aligned.
+    layout: BufferLayout
+    events: list[Any]  # This is the array's own list, which all its views share.
 
     def window(self, slices: tuple[slice, ...]) -> "View":
         return View(self.queue, self.base, self.address, self.layout.window(slices), self.events)
@@ -58,14 +58,17 @@ def _host_address(base: Any, flags: int) -> int:
 @lru_cache(maxsize=1024)
 def read_layout(
     offset: int, shape: Shape, strides: tuple[int, ...], dtype: DType
-) -> tuple[Layout, int, int]:
-    """With its extent. PyOpenCL keeps NumPy's integers, which would overflow."""
-    layout = Layout(int(offset), tuple(map(int, shape)), tuple(map(int, strides)), dtype)
+) -> tuple[BufferLayout, int, int]:
+    """Return the layout and the start and stop of its bytes, all in Python ints.
+
+    PyOpenCL keeps whatever integers it was given, and NumPy's would overflow.
+    """
+    layout = BufferLayout(int(offset), tuple(map(int, shape)), tuple(map(int, strides)), dtype)
     return layout, *(layout.extent() if layout.nbytes else (0, 0))
 
 
 def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = False) -> View:
-    """A PyOpenCL array, for commands on `queue`."""
+    """Return a checked view of the PyOpenCL array `x`, for commands on `queue`."""
     forks.check(queue)
     layout, start, stop = read_layout(x.offset, x.shape, x.strides, x.dtype)
     base = x.base_data if stop > start else None
@@ -97,7 +100,7 @@ def is_write_only(base: Any) -> bool:
 
 
 def _allocation(view: View) -> tuple[int, int]:
-    """The allocation (0 for host memory), and where `base` starts in it."""
+    """Return the handle of the outermost buffer, or 0 for host memory, and `base`'s start in it."""
     if view.address:
         return 0, view.address
     parent = view.base.associated_memobject
@@ -149,10 +152,10 @@ def allocate(
 
 
 def upload(queue: Any, array: Array) -> View:
-    """A copy in C order.
+    """Return a copy of a host array on the device, in C order.
 
-    It is made with the buffer and not by a command, so it waits for nothing in the queue. After
-    a non-blocking write, PyOpenCL would block when the write's event is freed.
+    The data is copied as the buffer is made and not by a command, so nothing in the queue is waited
+    for. After a non-blocking write, PyOpenCL would block when the write's event is freed.
     """
     check_size(queue, array.nbytes)
     base = None
