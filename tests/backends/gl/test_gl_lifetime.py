@@ -5,6 +5,7 @@ import gc
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import moderngl
 import numpy as np
@@ -146,7 +147,8 @@ def compatibility_context(context):
     moderngl.init_context()
     adopted = moderngl.get_context()
     yield adopted
-    adopted.release()
+    with suppress(AttributeError):  # moderngl 5.10 fails partway through releasing such a context.
+        adopted.release()
     egl.eglMakeCurrent(display, None, None, None)
     egl.eglDestroyContext(display, handle)
 
