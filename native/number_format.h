@@ -7,7 +7,9 @@
 
 namespace tensorfill {
 
-enum class Cast { kExact, kChecked, kTruncate, kSaturate };
+// Each mode allows all that the one before it does. kCheckedData is internal: it is kChecked for
+// the elements of data, which may round to zero.
+enum class Cast { kExact, kChecked, kCheckedData, kTruncate, kSaturate };
 
 struct NumberFormat {
   enum class Kind { kBool, kInteger, kFloat };

@@ -16,7 +16,7 @@ using Bits = std::optional<uint64_t>;
 
 constexpr size_t kMinVectorisedCount = 4;
 
-// significand * 2^exponent, unless special.
+// The magnitude is significand * 2^exponent, unless the number is infinite or NaN.
 struct Number {
   enum class Special { kNo, kInfinity, kNan };
   bool negative;
@@ -111,7 +111,7 @@ Bits encode_float(const Number& number, const NumberFormat& format, Cast cast) {
     return cast == Cast::kSaturate ? Bits(format.max_bits | sign) : std::nullopt;
   }
   if (magnitude) return magnitude | sign;
-  if (cast < Cast::kTruncate) return {};
+  if (cast < Cast::kCheckedData) return {};
   return has_negative_zero(format) ? sign : 0;
 }
 
@@ -128,7 +128,7 @@ Bits encode(uint64_t bits, const Conversion& conversion) {
   return to.kind == Kind::kBool ? encode_bool(number, cast) : encode_integer(number, to, cast);
 }
 
-// Constant sizes, so that no call to memcpy is left.
+// Each size is a constant, so that the compiler makes a single move of each memcpy.
 void copy_number(void* target, const void* source, size_t bytes) {
   if (bytes == 8) return void(std::memcpy(target, source, 8));
   if (bytes == 4) return void(std::memcpy(target, source, 4));

@@ -14,10 +14,19 @@ struct KnownDtype {
   NumberFormat format;
 };
 
-// By type number: NumPy's own come first, those of ml_dtypes from NPY_USERDEF on.
+// The table is indexed by type number. Those of ml_dtypes start at NPY_USERDEF.
 constexpr int kTypeNumbers = 512;
 KnownDtype known[kTypeNumbers];
-PyObject* cast_names[4];
+
+struct NamedCast {
+  const char* text;
+  Cast cast;
+  PyObject* name = nullptr;
+};
+NamedCast public_casts[] = {{"checked", Cast::kChecked},
+                            {"exact", Cast::kExact},
+                            {"truncate", Cast::kTruncate},
+                            {"saturate", Cast::kSaturate}};
 
 void register_format(nb::handle dtype_object, int kind, size_t bytes, uint64_t sign_bit,
                      uint64_t max_bits, int mantissa_bits, int min_exponent, uint64_t nan_bits,
@@ -31,7 +40,7 @@ void register_format(nb::handle dtype_object, int kind, size_t bytes, uint64_t s
        sign_bit, max_bits, mantissa_bits, min_exponent, nan_bits, infinity_bits}};
 }
 
-// `object` is an exact int.
+// Returns whether the int fits int64. `object` must be an int and no subclass.
 inline bool read_int(PyObject* object, int64_t& value) {
   auto* number = reinterpret_cast<PyLongObject*>(object);
 #if PY_VERSION_HEX >= 0x030C0000
@@ -51,7 +60,22 @@ inline bool read_int(PyObject* object, int64_t& value) {
   return !overflow;
 }
 
-// The leading objects that `read` accepts, as 8-byte numbers.
+// Returns whether the int fits uint64. PyLong_AsUnsignedLongLong would raise if it does not, which
+// a thread without the GIL must not do.
+inline bool read_unsigned_int(PyObject* object, int64_t& bits) {
+  int overflow;
+  bits = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow <= 0) return bits >= 0;
+#if PY_VERSION_HEX >= 0x030D0000
+  constexpr int kFlags = Py_ASNATIVEBYTES_NATIVE_ENDIAN | Py_ASNATIVEBYTES_UNSIGNED_BUFFER;
+  return PyLong_AsNativeBytes(object, &bits, sizeof bits, kFlags) <= 8;
+#else
+  bits = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(object));
+  return _PyLong_NumBits(object) <= 64;  // These older versions have no public call for it.
+#endif
+}
+
+// Stores objects as 8-byte numbers until `read` declines one, and returns how many it stored.
 template <class Read>
 size_t gather(uint8_t* numbers, PyObject* const* objects, size_t count, const Read& read) {
   size_t done = 0;
@@ -109,7 +133,8 @@ bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, C
   if (PyLong_CheckExact(object)) {
     read_int(object, integer);
   } else if (!PyBool_Check(object)) {
-    source = reinterpret_cast<const uint8_t*>(object + 1);  // Floats and NumPy scalars alike.
+    // A float and a NumPy scalar both keep their value right after the object's header.
+    source = reinterpret_cast<const uint8_t*>(object + 1);
   }
   return convert_number(target, source, {known[dtype->type_num].format, to, cast});
 }
@@ -139,19 +164,21 @@ PyArray_Descr* dtype_of_number(PyObject* object) {
 }
 
 std::optional<Cast> find_cast(PyObject* name) {
-  for (int cast = 0; cast < 4; ++cast) {
-    if (name == cast_names[cast]) return static_cast<Cast>(cast);
+  for (const NamedCast& each : public_casts) {
+    if (name == each.name) return each.cast;
   }
-  for (int cast = 0; cast < 4 && PyUnicode_Check(name); ++cast) {
-    if (PyUnicode_Compare(name, cast_names[cast]) == 0) return static_cast<Cast>(cast);
+  for (const NamedCast& each : public_casts) {
+    if (PyUnicode_Check(name) && PyUnicode_Compare(name, each.name) == 0) return each.cast;
   }
   return {};
 }
 
 Cast as_cast(nb::handle name) {
-  const std::optional<Cast> cast = find_cast(name.ptr());
-  require(cast.has_value(), "unknown cast");
-  return *cast;
+  if (const std::optional<Cast> cast = find_cast(name.ptr())) return *cast;
+  require(PyUnicode_Check(name.ptr()) &&
+              PyUnicode_CompareWithASCIIString(name.ptr(), "checked_data") == 0,
+          "unknown cast");
+  return Cast::kCheckedData;
 }
 
 size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
@@ -159,6 +186,9 @@ size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
   const auto& [to, cast, guessed] = conversion;
   const auto read_exact_int = [](PyObject* object, int64_t& bits) {
     return PyLong_CheckExact(object) && read_int(object, bits);
+  };
+  const auto read_exact_unsigned = [](PyObject* object, int64_t& bits) {
+    return PyLong_CheckExact(object) && read_unsigned_int(object, bits);
   };
   const auto read_exact_float = [](PyObject* object, int64_t& bits) {
     if (!PyFloat_CheckExact(object)) return false;
@@ -171,8 +201,13 @@ size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
     uint8_t* next = target + done * to.item_bytes;
     size_t converted = 0;
     if (PyLong_CheckExact(object)) {
-      converted = convert_alike(next, objects + done, count - done, {kInt64Format, to, cast},
+      const Cast int_cast = guessed ? Cast::kExact : cast;
+      converted = convert_alike(next, objects + done, count - done, {kInt64Format, to, int_cast},
                                 read_exact_int);
+      if (converted == 0 && !guessed) {
+        converted = convert_alike(next, objects + done, count - done, {kUint64Format, to, cast},
+                                  read_exact_unsigned);
+      }
     } else if (PyFloat_CheckExact(object)) {
       if (guessed && to.kind != NumberFormat::Kind::kFloat) break;
       converted = convert_alike(next, objects + done, count - done, {kFloat64Format, to, cast},
@@ -187,9 +222,8 @@ size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
 }
 
 void bind_values(nb::module_& module) {
-  int index = 0;
-  for (const char* name : {"exact", "checked", "truncate", "saturate"}) {
-    cast_names[index++] = checked(PyUnicode_InternFromString(name)).release().ptr();
+  for (NamedCast& each : public_casts) {
+    each.name = checked(PyUnicode_InternFromString(each.text)).release().ptr();
   }
   module.def("register_format", &register_format);
   module.def("convert", &convert);

@@ -9,25 +9,30 @@
 
 namespace tensorfill {
 
-// Null for a dtype that the native rule does not cover.
+// Returns null for a dtype that only the Python code converts.
 const NumberFormat* format_of(PyArray_Descr* dtype);
 
-// The registered instance, for the type number of a dtype that has a format.
+// Returns the dtype that was registered with a format under this type number.
 PyArray_Descr* known_dtype(int type_number);
 
-// For an exact bool, an int that fits int64, a float or a real NumPy scalar; otherwise null.
+// Returns the dtype of a bool, an int that fits int64, a float or a real NumPy scalar. Returns null
+// for anything else, subclasses included.
 PyArray_Descr* dtype_of_number(PyObject* object);
 
+// Reads a user's `cast` argument, so it does not know the internal "checked_data".
 std::optional<Cast> find_cast(PyObject* name);
+
+// Reads a mode that the Python code has checked or chosen.
 Cast as_cast(nb::handle name);
 
-// For an object that dtype_of_number takes.
+// Returns false if dtype_of_number does not know the object, or if its value does not fit.
 bool convert_object(uint8_t* target, PyObject* object, const NumberFormat& to, Cast cast);
 
 struct ObjectConversion {
   const NumberFormat& to;
   Cast cast;
-  // The format was guessed from a first int or float, so decline what would have changed it.
+  // The caller named no dtype, and `to` is that of the first int or float. A number that needs
+  // another dtype, or that this one would change, is declined.
   bool guessed;
 };
 

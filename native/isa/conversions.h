@@ -1,6 +1,6 @@
 // Branch-free conversion of ordinary numbers, written for the compiler to vectorise. A block is
-// widened to int64 or to float64 bits and then narrowed. Subnormals, infinities, NaNs and values
-// out of range only raise a flag, and the caller redoes that block with the exact rule.
+// widened to int64 or to float64 bits and then narrowed. A subnormal source, an infinity, a NaN or
+// a value out of range only raises a flag, and the caller redoes that block a number at a time.
 #pragma once
 
 #include "vectors.h"
@@ -14,7 +14,8 @@ constexpr int kDoubleMantissaBits = 52;
 constexpr int kDoubleMinExponent = -1022;
 constexpr uint64_t kDoubleSignBit = uint64_t{1} << 63;
 
-// All ones or all zeros. Both are below 2^63, so a subtraction does what SSE2 cannot compare.
+// Returns all ones if left < right, or else zero. SSE2 cannot compare 64-bit lanes, but both
+// operands are below 2^63, so the sign of their difference tells.
 TENSORFILL_INLINE uint64_t is_below(uint64_t left, uint64_t right) {
   return -((left - right) >> 63);
 }
@@ -62,6 +63,37 @@ bool integers_to_doubles(uint64_t* wide, size_t count) {
   return !unusual;
 }
 
+// Rewrites the numbers that lie below the target's smallest normal one. It is a pass of its own
+// because it shifts each lane by a different count, which is slower and which most blocks lack.
+template <class Bits>
+bool narrow_tiny(uint8_t* __restrict target, const uint64_t* wide, size_t count,
+                 const NumberFormat to, Cast cast) {
+  constexpr uint64_t kLeadingBit = uint64_t{1} << kDoubleMantissaBits;
+  const uint64_t min_normal = rebias(to) + kLeadingBit;
+  const uint64_t shift_at_exponent_zero =
+      (min_normal >> kDoubleMantissaBits) + kDoubleMantissaBits - to.mantissa_bits;
+  const uint64_t refuses_rounding = cast == Cast::kExact ? ~uint64_t{0} : 0;
+  const uint64_t refuses_zero = cast < Cast::kCheckedData ? ~uint64_t{0} : 0;
+  uint64_t unusual = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t magnitude = wide[i] & ~kDoubleSignBit;
+    const uint64_t is_tiny = is_below(magnitude, min_normal) & is_below(0, magnitude);
+    const uint64_t significand = (magnitude & (kLeadingBit - 1)) | kLeadingBit;
+    // Every shift past 54 gives zero, so a longer one can stop at 63.
+    const uint64_t wanted = shift_at_exponent_zero - (magnitude >> kDoubleMantissaBits);
+    const uint64_t shift = (wanted | is_below(63, wanted)) & 63;
+    const uint64_t whole = significand >> shift, rest = significand - (whole << shift);
+    // Adding the last kept bit lifts a tie above one half only if that bit is odd.
+    const uint64_t doubled = 2 * rest + (whole & 1);
+    const uint64_t rounded = whole + ((doubled - (is_below(0, doubled) & 1)) >> shift);
+    unusual |= is_tiny & ((rest & refuses_rounding) | (is_below(rounded, 1) & refuses_zero));
+    const uint64_t bits = rounded | (to.sign_bit & -(wide[i] >> 63));
+    uint8_t* number = target + i * sizeof(Bits);
+    store(number, static_cast<Bits>((bits & is_tiny) | (load<Bits>(number) & ~is_tiny)));
+  }
+  return !unusual;
+}
+
 template <class Bits>
 bool narrow(uint8_t* __restrict target, const uint64_t* wide, size_t count, const NumberFormat to,
             Cast cast) {
@@ -83,16 +115,17 @@ bool narrow(uint8_t* __restrict target, const uint64_t* wide, size_t count, cons
   const bool is_symmetric = to.sign_bit && to.nan_bits != to.sign_bit;
   const uint64_t refused =
       (cast == Cast::kExact ? dropped : 0) | (is_symmetric ? 0 : kDoubleSignBit);
+  uint64_t has_tiny = 0;
   for (size_t i = 0; i < count; ++i) {
     const uint64_t magnitude = wide[i] & ~kDoubleSignBit, nonzero = is_below(0, magnitude);
-    unusual |= (is_below(magnitude, min_normal) & nonzero) | is_below(max_finite, magnitude) |
-               (wide[i] & refused);
+    has_tiny |= is_below(magnitude, min_normal) & nonzero;
+    unusual |= is_below(max_finite, magnitude) | (wide[i] & refused);
     const uint64_t to_even = dropped / 2 + ((magnitude >> shift) & dropped & 1);
     const uint64_t rounded = ((magnitude - bias + to_even) >> shift) & nonzero;
     store(target + i * sizeof(Bits),
           static_cast<Bits>(rounded | ((wide[i] & kDoubleSignBit) >> sign_shift)));
   }
-  return !unusual;
+  return !unusual && (!has_tiny || narrow_tiny<Bits>(target, wide, count, to, cast));
 }
 
 template <class Action>

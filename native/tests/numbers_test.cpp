@@ -28,13 +28,13 @@ constexpr NumberFormat kFormats[] = {
     {Kind::kFloat, 1, 1, 0, 0xFE, 3, -14, 0xFF, 0},
 };
 
-// Near a value of `to`, so that limits and ties come up.
+// Returns a number near a value of `to`, so that limits and ties come up.
 uint64_t interesting(Random& random, const NumberFormat& from, const NumberFormat& to) {
-  const uint64_t model = random.pick<uint64_t>({0, 1, to.max_bits, to.sign_bit, random.bits()}) &
-                         (to.max_bits | to.sign_bit | (to.sign_bit - (to.sign_bit != 0)));
+  const uint64_t landmark = random.pick<uint64_t>({0, 1, to.max_bits, to.sign_bit, random.bits()}) &
+                            (to.max_bits | to.sign_bit | (to.sign_bit - (to.sign_bit != 0)));
   uint64_t bits = 0;
-  if (!convert_number(reinterpret_cast<uint8_t*>(&bits), reinterpret_cast<const uint8_t*>(&model),
-                      {to, from, Cast::kSaturate})) {
+  if (!convert_number(reinterpret_cast<uint8_t*>(&bits),
+                      reinterpret_cast<const uint8_t*>(&landmark), {to, from, Cast::kSaturate})) {
     bits = random.bits();
   }
   if (from.mantissa_bits > to.mantissa_bits && random.one_in(2)) {
@@ -49,8 +49,8 @@ TEST(the_vector_loop_agrees_or_declines) {
   int accepted = 0;
   for (const NumberFormat& from : kFormats) {
     for (const NumberFormat& to : kFormats) {
-      for (int round = 0; round < 40; ++round) {
-        const auto cast = static_cast<Cast>(round % 4);
+      for (int round = 0; round < 100; ++round) {
+        const auto cast = static_cast<Cast>(round % 5);
         Bytes source(kCount * from.bytes), actual(kCount * to.bytes), expected = actual;
         const uint64_t bits = interesting(random, from, to);
         const size_t place = random.between(0, kCount - 1);
@@ -67,6 +67,23 @@ TEST(the_vector_loop_agrees_or_declines) {
     }
   }
   CHECK(accepted > 1000);
+}
+
+TEST(the_vector_loop_rounds_tiny_numbers) {
+  const NumberFormat half = {Kind::kFloat, 2, 2, 0x8000, 0x7BFF, 10, -14, 0x7E00, 0x7C00};
+  constexpr double kStep = 0x1p-24;
+  const std::vector<double> source = {1e-300, -1e-30,       kStep / 2,   kStep * 0.51,  1.0,
+                                      0.0,    -kStep * 1.5, kStep * 2.5, kStep * 1023.5};
+  const std::vector<uint16_t> expected = {0, 0x8000, 0, 1, 0x3C00, 0, 0x8002, 2, 0x400};
+  std::vector<uint16_t> actual(source.size());
+  const auto convert = [&](Cast cast) {
+    return active_loops().convert_ordinary({reinterpret_cast<uint8_t*>(actual.data()),
+                                            reinterpret_cast<const uint8_t*>(source.data()),
+                                            source.size(), kFloat64Format, half, cast});
+  };
+  CHECK(convert(Cast::kCheckedData));
+  CHECK(actual == expected);
+  CHECK(!convert(Cast::kChecked));
 }
 
 TEST(a_conversion_stops_at_the_first_bad_number) {

@@ -16,7 +16,7 @@ import tensorfill
 from tensorfill import _native
 from tensorfill._values.element import encode_item
 from tensorfill._values.formats import FORMATS, FloatFormat
-from tensorfill._values.rounding import CASTS
+from tensorfill._values.rounding import CASTS, for_data
 
 NUMERIC = [np.dtype(kind) for kind in FORMATS]
 SMALL_FLOATS = [d for d in NUMERIC if isinstance(FORMATS[d.type], FloatFormat) and d.itemsize <= 2]
@@ -132,7 +132,7 @@ numbers = st.one_of(
     st.booleans(),
     st.floats(),
     st.floats(width=16),
-    st.integers(-(2**63), 2**63 - 1),
+    st.integers(-(2**63), 2**64 - 1),
     st.builds(
         lambda e, d, s: s * (2**e + d),
         st.integers(0, 62),
@@ -158,10 +158,10 @@ def by_python_rule(number, dtype, cast):
 @given(numbers)
 def test_the_native_rule_equals_the_python_rule(number):
     for dtype in NUMERIC:
-        for cast in CASTS:
-            native = _native.common_value(number, dtype, cast)
+        for cast in (*CASTS, for_data("checked")):
+            native = np.zeros(1, dtype)
             expected = by_python_rule(number, dtype, cast)
-            if native is not None:
+            if _native.convert(native, [number], cast, 0):
                 assert native.tobytes() == expected, (dtype, cast)
             else:
                 assert expected is None or dtype.char in "gG" or dtype.name.endswith("fnu")

@@ -3,17 +3,29 @@
 An error's message continues a sentence about the value; the caller supplies the beginning.
 """
 
+import typing
+
 from tensorfill._errors import FillValueError, quote
 from tensorfill._types import Cast
 from tensorfill._values.exact import Real, from_code
 from tensorfill._values.formats import FloatFormat, IntegerFormat
 
 CASTS = ("exact", "checked", "truncate", "saturate")
+# This mode is not part of the Cast type, because users cannot ask for it.
+_CHECKED_DATA = typing.cast(Cast, "checked_data")
 
 
 def check_cast(cast: object) -> None:
     if not (isinstance(cast, str) and cast in CASTS):
         raise FillValueError(f"cast is {quote(cast)}; it must be one of {', '.join(CASTS)}")
+
+
+def for_data(cast: Cast) -> Cast:
+    """Return the mode for the elements of data, where "checked" lets a value round to zero.
+
+    A constant that vanishes is a mistake, but any real data has a tiny element sooner or later.
+    """
+    return _CHECKED_DATA if cast == "checked" else cast
 
 
 def may_cut(cast: Cast) -> bool:
@@ -53,7 +65,10 @@ def to_integer(real: Real, format: IntegerFormat, cast: Cast, dtype: object) -> 
 
 
 def nearest_code(real: Real, format: FloatFormat) -> tuple[int, bool]:
-    """The code of a finite non-zero magnitude, as if the range had no end, and if it is exact."""
+    """Return the code nearest to a finite non-zero magnitude, and whether it is exact.
+
+    The code may lie outside the format's range; the caller checks that.
+    """
     numerator, denominator = real.numerator, real.denominator
     exponent = numerator.bit_length() - denominator.bit_length()
     if numerator << max(-exponent, 0) < denominator << max(exponent, 0):
@@ -98,7 +113,7 @@ def to_float_code(real: Real, format: FloatFormat, cast: Cast, dtype: object) ->
     if real.numerator:
         code, is_exact = nearest_code(real, format)
         if code == 0 and format.has_zero:
-            if not may_cut(cast):
+            if not (may_cut(cast) or cast == _CHECKED_DATA):
                 raise FillValueError(
                     f"rounds to zero in {dtype}, whose smallest step is {_show(1, format)}; "
                     "cast='truncate' stores the zero"
