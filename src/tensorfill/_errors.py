@@ -77,7 +77,7 @@ _quoter.maxtuple = 8
 
 
 def quote(value: object) -> str:
-    """A repr that stays short and quick, however large the value."""
+    """Return a repr that stays short and quick, however large the value."""
     numerator, denominator = getattr(value, "numerator", 0), getattr(value, "denominator", 1)
     if isinstance(numerator, int) and isinstance(denominator, int):
         bits = max(numerator.bit_length(), denominator.bit_length())
@@ -87,6 +87,13 @@ def quote(value: object) -> str:
         return _quoter.repr(value)
     except ValueError:  # A container holds an int with too many digits to print.
         return f"<{type(value).__name__}>"
+
+
+def a_type(value: object) -> str:
+    """Return the name of the value's type with its article, as in "an int" or "a list"."""
+    name = type(value).__name__
+    starts_with_vowel_sound = name.lower().lstrip("_").startswith(("a", "e", "i", "o", "un", "nd"))
+    return f"{'an' if starts_with_vowel_sound else 'a'} {name}"
 
 
 def import_optional(module: str, install: str, error: type[TensorfillError]) -> ModuleType:

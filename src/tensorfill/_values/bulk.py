@@ -1,6 +1,7 @@
-"""Whole-array conversions of text and times, whose Python rule takes microseconds an element.
+"""Whole-array conversions of text and times, which take microseconds an element one by one.
 
-Each gives None unless every element converts as the rule would have it; the rule then decides.
+Each returns None unless it is sure to give what `encode_item` gives for every element. The caller
+then converts the elements one by one, and that raises any error.
 """
 
 from typing import Any
@@ -16,7 +17,8 @@ _TEXT_KINDS = "UST"
 
 def _text(values: Array, dtype: DType, cast: Cast) -> Array | None:
     kinds = values.dtype.kind + dtype.kind
-    if kinds in ("TS", "ST") or hasattr(values.dtype, "na_object"):  # NumPy would use UTF-8.
+    # NumPy would convert bytes as UTF-8 rather than ASCII, and would print a missing value.
+    if kinds in ("TS", "ST") or hasattr(values.dtype, "na_object"):
         return None
     if dtype.kind != "T" and not may_cut(cast):
         room = dtype.itemsize // (4 if dtype.kind == "U" else 1)
@@ -53,7 +55,7 @@ def _times(values: Array, dtype: DType, cast: Cast) -> Array | None:
 
 
 def convert_in_bulk(values: Array | list[Any], dtype: DType, cast: Cast) -> Array | None:
-    """`values` is flat and in native byte order."""
+    """Convert flat values of native byte order, or return None."""
     if len(values) < 2:
         return None
     if isinstance(values, list):

@@ -14,12 +14,12 @@ from tensorfill._values.bulk import convert_in_bulk
 from tensorfill._values.dtypes import has_holes
 from tensorfill._values.element import encode_item
 from tensorfill._values.formats import ComplexFormat, FloatFormat, IntegerFormat, format_of
-from tensorfill._values.inference import close_dtype, common_dtype, dtypes_of, is_open
+from tensorfill._values.inference import choose_dtype, close_dtype, is_open
 from tensorfill._values.nested import Elements, TensorReader, read_nested
 from tensorfill._values.rounding import check_cast
 from tensorfill._values.symbols import Scaled
 
-# Begins an error's sentence, given the element's position and its quoted value.
+# A namer begins an error's sentence, given the element's position and its quoted value.
 Namer = Callable[[Shape, str], str]
 
 
@@ -29,12 +29,26 @@ def encode(
     cast: Cast,
     read_tensor: TensorReader,
     name: str = "fill_value",
+    *,
+    shape: Shape | None = None,
 ) -> Array:
-    """The value as an array of `dtype`, or of the one that it chooses.
+    """Return the value as an array of `dtype`, or of the dtype that its elements choose.
 
-    One element gives a 0-d array. The result may share memory with `value`.
+    One element gives a 0-d array. The result may share memory with `value`. A value that does not
+    broadcast to `shape` is refused before its elements are read.
     """
     check_cast(cast)
+    return _encode(value, dtype, cast, read_tensor, name, shape)
+
+
+def _encode(
+    value: Any,
+    dtype: DType | None,
+    cast: Cast,
+    read_tensor: TensorReader,
+    name: str,
+    shape: Shape | None = None,
+) -> Array:
     if dtype is not None and dtype.kind == "O":
         return _objects([value]).reshape(())
     try:
@@ -42,13 +56,14 @@ def encode(
             value.value if isinstance(value, Scaled) else value,
             read_tensor,
             tuples_are_elements=dtype is not None and dtype.names is not None,
+            broadcast_to=shape,
         )
     except ShapeError as error:
         raise ShapeError(f"{name} {error}") from None
     if isinstance(value, Scaled):
         values = Elements(values.shape, [value._with_value(each) for each in values.flat])
     if dtype is None:
-        dtype = common_dtype(dtypes_of(values) or [np.dtype(float)])
+        dtype = choose_dtype([values]) or np.dtype(float)
     elif is_open(dtype):
         dtype = close_dtype(dtype, [values])
 
@@ -76,7 +91,7 @@ def _objects(flat: list[Any]) -> Array:
 def convert(
     values: Array | Elements, dtype: DType, cast: Cast, read_tensor: TensorReader, name: Namer
 ) -> Array:
-    """Every element under the cast table. An array that is already of `dtype` is returned as is."""
+    """Convert every element as `cast` allows. An array of `dtype` is returned as it is."""
     if isinstance(values, Elements):
         if dtype.kind == "O":
             return _objects(values.flat).reshape(values.shape)
@@ -147,7 +162,7 @@ def _store_record(record: Array, value: Any, cast: Cast, read_tensor: TensorRead
         raise FillValueError(f"has {len(fields)} fields, and the dtype {len(names)}: {names}")
     for field, given in zip(names, fields, strict=True):
         target = record[field]
-        encoded = encode(given, target.dtype, cast, read_tensor, f"fails in field {field!r}:")
+        encoded = _encode(given, target.dtype, cast, read_tensor, f"fails in field {field!r}:")
         if encoded.dtype != target.dtype and is_open(target.dtype):
             raise FillValueError(
                 f"fails in field {field!r}: {target.dtype} has no size or unit; use {encoded.dtype}"

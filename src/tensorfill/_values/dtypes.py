@@ -1,4 +1,4 @@
-"""Spellings of dtypes, their families, and the ones whose items are not plain bytes."""
+"""Spellings of dtypes, their families, and the ones whose items are more than their bytes."""
 
 from functools import lru_cache
 from typing import Any
@@ -19,6 +19,8 @@ _FAMILY_OF_KIND = {
     "T": "StringDType",
 }
 _FAMILY_OF_TYPE: dict[type, str] = {number: np.dtype(number).name for number in FORMATS}
+# The dtype classes of NumPy, torch, polars, pyarrow and pandas derive from classes of these names.
+_DTYPE_BASE_NAMES = ("dtype", "DataType", "ExtensionDtype")
 
 NUMERIC_FAMILIES = tuple(dict.fromkeys(_FAMILY_OF_TYPE.values()))
 FIXED_SIZE_FAMILIES = (*NUMERIC_FAMILIES, "datetime64", "timedelta64", "str", "bytes", "void")
@@ -30,13 +32,38 @@ def is_torch_dtype(spelling: object) -> bool:
     return kind.__name__ == "dtype" and kind.__module__ == "torch"
 
 
+def _without_dtype_classes(spelling: Any) -> Any:
+    """Replace each class such as UInt8DType by its dtype. NumPy reads any class as `object`."""
+    if type(spelling) in (list, tuple):
+        return type(spelling)(map(_without_dtype_classes, spelling))
+    if type(spelling) is dict:
+        return {key: _without_dtype_classes(part) for key, part in spelling.items()}
+    if not isinstance(spelling, type) or issubclass(spelling, np.generic):
+        return spelling
+    if spelling is np.dtypes.StringDType:  # Its scalar type is str, which means fixed-width text.
+        return spelling()
+    if issubclass(spelling, np.dtype) and isinstance(spelling.type, type):
+        return np.dtype(spelling.type)
+    if any(base.__name__ in _DTYPE_BASE_NAMES for base in spelling.__mro__):
+        raise TypeError(f"{spelling.__name__} names no NumPy dtype")
+    return spelling
+
+
 def as_dtype(spelling: Any) -> DType:
-    """From a NumPy dtype, a type, a name or a torch dtype."""
+    """Return the dtype that a NumPy dtype, its class, a type, a name or a torch dtype means."""
     if isinstance(spelling, np.dtype):
         return spelling
     try:
+        spelling = _without_dtype_classes(spelling)
         return np.dtype(_torch_name(spelling) if is_torch_dtype(spelling) else spelling)
-    except (TypeError, ValueError, SyntaxError) as cause:
+    except (
+        TypeError,
+        ValueError,
+        SyntaxError,
+        OverflowError,
+        LookupError,
+        RecursionError,
+    ) as cause:
         raise UnsupportedError(
             f"{quote(spelling)} is not a dtype; give a NumPy, ml_dtypes or torch dtype, "
             "or a name such as 'float32' or 'bfloat16'"
@@ -49,7 +76,10 @@ def _torch_name(dtype: object) -> str:
 
 
 def family_of(dtype: DType) -> str:
-    """The name under which kernels declare a dtype. Records are "void", or "object" with one."""
+    """Return the name under which kernels declare a dtype.
+
+    Records are "void", or "object" if a field holds objects.
+    """
     if dtype.names is not None:
         return "object" if dtype.hasobject else "void"
     return _FAMILY_OF_TYPE.get(dtype.type) or _FAMILY_OF_KIND.get(dtype.kind, dtype.name)
@@ -61,7 +91,7 @@ def is_integer(dtype: DType) -> bool:
 
 
 def live_spans(dtype: DType) -> list[tuple[int, int]]:
-    """The [start, stop) byte ranges of an item that its fields cover.
+    """Return the [start, stop) byte ranges of an item that its fields cover.
 
     The gaps may be live data: `records[["a", "c"]]` spans field "b".
     """

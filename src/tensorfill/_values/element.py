@@ -107,7 +107,7 @@ def _item_bytes(value: Any, dtype: DType, cast: Cast) -> bytes:
     elif dtype.kind == "S":
         return _fit(to_raw_bytes(value), dtype, cast, 1)
     elif issubclass(dtype.type, np.void):
-        is_zero = isinstance(value, int) and value == 0  # The default pad value.
+        is_zero = isinstance(value, int) and value == 0  # Zero is the default pad value.
         if not (is_zero or isinstance(value, bytes | bytearray | np.void)):
             raise FillValueError(f"is not bytes, which is all that {dtype} holds")
         return _fit(b"" if is_zero else to_raw_bytes(value), dtype, cast, 1)
@@ -116,11 +116,16 @@ def _item_bytes(value: Any, dtype: DType, cast: Cast) -> bytes:
     return b"".join(part if dtype.isnative else part[::-1] for part in parts)
 
 
+def _is_nan(value: Any) -> bool:
+    # Comparing other objects, such as pandas' NA, need not give a bool.
+    return isinstance(value, numbers.Number | np.generic) and bool(value != value)
+
+
 def encode_item(value: Any, dtype: DType, cast: Cast) -> Array:
-    """A 0-d array. It may be read-only."""
+    """Return the value as a 0-d array, which may be read-only."""
     if dtype.kind == "T":
         missing = getattr(dtype, "na_object", "")
-        is_missing = value is missing or (isinstance(missing, float) and value != value)
+        is_missing = value is missing or (isinstance(missing, float) and _is_nan(value))
         if is_missing or value is not None:
             try:
                 return np.array(missing if is_missing else to_text(value), dtype)

@@ -1,5 +1,6 @@
 """Numbers as exact ratios. No float arithmetic is used, so the CPU's float state has no say."""
 
+import contextlib
 import numbers
 import operator
 import re
@@ -8,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tensorfill._errors import FillValueError
+from tensorfill._errors import FillValueError, a_type
 from tensorfill._values.formats import (
     FLOAT64,
     FORMATS,
@@ -34,7 +35,7 @@ class Real(NamedTuple):
 ZERO = Real(False, 0)
 
 # Every format lies well inside 1e±5000, and 12,000 digits settle any tie in binary128. Numbers
-# past either get a stand-in that every rule treats alike, so no input takes long.
+# past either get a stand-in that rounds the same way, so no input takes long.
 _MAX_DECIMAL_EXPONENT = 5000
 _MAX_DIGITS = 12_000
 
@@ -116,7 +117,7 @@ def parse(text: str) -> tuple[Real, Real]:
 
 def _from_numpy(value: Any) -> tuple[Real, Real]:
     format = FORMATS[value.dtype.type]
-    # Through an array: the scalars of ml_dtypes have no buffer of their own.
+    # The scalars of ml_dtypes have no buffer of their own, so the bytes come from an array.
     data = np.asarray(value).tobytes()
     if isinstance(format, ComplexFormat):
         real, imaginary = np.frombuffer(data, format.part)
@@ -127,7 +128,10 @@ def _from_numpy(value: Any) -> tuple[Real, Real]:
 
 
 def to_exact(value: Any) -> tuple[Real, Real]:
-    """The real and imaginary parts. An error's message continues a sentence about the value."""
+    """Return the real and imaginary parts.
+
+    An error's message continues a sentence about the value.
+    """
     if isinstance(value, str):
         return parse(value)
     if isinstance(value, bytes):
@@ -142,10 +146,11 @@ def to_exact(value: Any) -> tuple[Real, Real]:
     elif isinstance(value, numbers.Rational):
         return from_ratio(int(value.numerator), int(value.denominator)), ZERO
     elif hasattr(type(value), "__index__"):
-        return from_ratio(operator.index(value)), ZERO
+        with contextlib.suppress(TypeError):  # Some types are integers only at times.
+            return from_ratio(operator.index(value)), ZERO
     else:
         from decimal import Decimal
 
         if isinstance(value, Decimal):
             return _parse_real(str(value).lower()), ZERO
-    raise FillValueError(f"is a {type(value).__name__}, not a number; give a number")
+    raise FillValueError(f"is {a_type(value)}, not a number; give a number")

@@ -1,55 +1,77 @@
 """The dtype that values choose when the caller names none, or one without a size or a unit."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from tensorfill._errors import FillValueError, UnsupportedError
+from tensorfill import _native
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
 from tensorfill._types import Array, DType
 from tensorfill._values.element import to_raw_bytes, to_text
-from tensorfill._values.formats import FloatFormat, format_of
-from tensorfill._values.nested import Elements
+from tensorfill._values.formats import FloatFormat, IntegerFormat, format_of
+from tensorfill._values.losses import Part, find_changed, holds_all_of
+from tensorfill._values.nested import Elements, read_nested
 from tensorfill._values.symbols import Limit, Scaled
 
-
-def _integer_dtype(values: list[Any]) -> DType:
-    numbers = list(map(operator.index, values))
-    low, high = min(numbers), max(numbers)
-    if low < -(2**63) or high >= 2**64:
-        return np.dtype(object)
-    return np.dtype(np.int64 if high < 2**63 else np.uint64 if low >= 0 else np.float64)
+_INT64, _UINT64, _OBJECT = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(object)
 
 
-def _dtypes_of_type(kind: type, values: list[Any]) -> Iterable[DType]:
+def _split_integers(values: list[Any]) -> list[tuple[DType, Part]]:
+    """Divide Python integers between int64 and uint64. No dtype but object holds wider ones."""
+    for dtype in (_INT64, _UINT64):
+        numbers = np.empty(len(values), dtype)
+        if _native.convert(numbers, values, "exact", 0) == len(values):
+            return [(dtype, numbers)]
+    try:
+        values = list(map(operator.index, values))
+    except TypeError:
+        return [(_OBJECT, values)]
+    if min(values) < -(2**63) or max(values) >= 2**64:
+        return [(_OBJECT, values)]
+    signed = np.array([value for value in values if value < 2**63], _INT64)
+    unsigned = np.array([value for value in values if value >= 2**63], _UINT64)
+    return [(part.dtype, part) for part in (signed, unsigned) if len(part)]
+
+
+def _split_one_type(kind: type, values: list[Any]) -> list[tuple[DType, Part]]:
     if issubclass(kind, Limit | Scaled):
         raise FillValueError(f"{values[0]!r} depends on the dtype; pass dtype")
     if issubclass(kind, np.generic):
-        return {value.dtype for value in values}
+        by_dtype = defaultdict(list)
+        for value in values:
+            by_dtype[value.dtype].append(value)
+        return list(by_dtype.items())
     for text in (str, bytes):
         if issubclass(kind, text):
-            return [np.dtype((text, max(1, *map(len, values))))]
+            return [(np.dtype((text, max(1, *map(len, values)))), values)]
     for number in (bool, float, complex):
         if issubclass(kind, number):
-            return [np.dtype(number)]
-    return [_integer_dtype(values) if hasattr(kind, "__index__") else np.dtype(object)]
+            return [(np.dtype(number), values)]
+    return _split_integers(values) if hasattr(kind, "__index__") else [(_OBJECT, values)]
+
+
+def _split_by_dtype(flat: list[Any]) -> list[tuple[DType, Part]]:
+    """Return each dtype that the Python values have on their own, with the values that have it."""
+    if len(set(map(type, flat))) == 1:
+        return _split_one_type(type(flat[0]), flat)
+    by_type = defaultdict(list)
+    for value in flat:
+        by_type[type(value)].append(value)
+    return [pair for kind, values in by_type.items() for pair in _split_one_type(kind, values)]
 
 
 def dtypes_of(values: Array | Elements) -> list[DType]:
     if not isinstance(values, Elements):
         return [values.dtype]
-    kinds = dict.fromkeys(map(type, values.flat))
-    return [
-        dtype
-        for kind in kinds
-        for dtype in _dtypes_of_type(kind, [value for value in values.flat if type(value) is kind])
-    ]
+    return [dtype for dtype, _ in _split_by_dtype(values.flat)]
 
 
 def common_dtype(dtypes: Iterable[DType]) -> DType:
-    """NumPy's promotion, except that numbers never turn into text."""
+    """Return NumPy's promotion, but never text for numbers. It may not hold every value."""
     distinct = list(dict.fromkeys(dtypes))
     if len(distinct) == 1:
         return distinct[0]
@@ -66,8 +88,67 @@ def common_dtype(dtypes: Iterable[DType]) -> DType:
     return np.dtype(np.float32) if is_tiny_float else common
 
 
+def choose_dtype(groups: Iterable[Array | Elements], *, holding: Any = None) -> DType | None:
+    """Return a dtype that holds every element of the groups unchanged, or raise.
+
+    Empty groups have no say unless all are empty. Then the arrays among them decide, and with
+    only empty lists the result is None. Text is made wide enough for the pad value `holding`.
+    """
+    parts: defaultdict[DType, list[Part]] = defaultdict(list)
+    empty_dtypes: dict[DType, list[Part]] = {}
+    flat: list[Any] = []
+    for group in groups:
+        if isinstance(group, Elements):
+            flat += group.flat
+        elif group.size:
+            parts[group.dtype].append(group)
+        else:
+            empty_dtypes[group.dtype] = []
+    # All lists are read as one, so that it does not matter how the ints are spread over them.
+    for dtype, part in _split_by_dtype(flat):
+        parts[dtype].append(part)
+    if not (parts or empty_dtypes):
+        return None
+    dtype = _exact_dtype(parts or empty_dtypes)
+    return _widened(dtype, holding) if dtype.kind in "US" and holding is not None else dtype
+
+
+def _exact_dtype(parts: dict[DType, list[Part]]) -> DType:
+    """Return the first promotion of the parts' dtypes that changes none of their elements."""
+    if len(parts) == 1:
+        return next(iter(parts))
+    promoted = common_dtype(parts)
+    candidates = [promoted]
+    # NumPy joins uint64 and signed integers as floats, though one of the two mostly holds all.
+    if promoted.kind == "f" and all(isinstance(format_of(each), IntegerFormat) for each in parts):
+        candidates = [_UINT64, _INT64, promoted]
+    for dtype in candidates:
+        at_risk = (each for source, each in parts.items() if not holds_all_of(dtype, source))
+        found = (find_changed(each, dtype) for each in at_risk)
+        if (changed := next((each for each in found if each is not None), None)) is None:
+            return dtype
+    names = ", ".join(map(str, list(parts)[:6]))
+    shown = changed.item() if isinstance(changed, np.integer) else changed
+    raise FillValueError(
+        f"the values' dtypes ({names}) join as {promoted}, which would change {quote(shown)}; "
+        "give a dtype"
+    )
+
+
+def _widened(dtype: DType, pad_value: Any) -> DType:
+    """Return the text dtype, made wider if the pad value needs that."""
+    try:
+        values = read_nested(pad_value, lambda part: part if isinstance(part, np.ndarray) else None)
+    except ShapeError:
+        return dtype  # Storing the pad value raises the error.
+    if not isinstance(values, Elements):  # The text counts, and not the width of its array.
+        values = Elements(values.shape, list(values.flat))
+    needed = close_dtype(dtype, [values])
+    return needed if needed.itemsize > dtype.itemsize else dtype
+
+
 def is_open(dtype: DType) -> bool:
-    """Whether the dtype leaves its size or its time unit to the value."""
+    """Return whether the dtype leaves its size or its time unit to the value."""
     if dtype.kind in "mM":
         return np.datetime_data(dtype)[0] == "generic"
     return dtype.itemsize == 0 and dtype.names is None
@@ -84,7 +165,7 @@ def close_dtype(dtype: DType, groups: Iterable[Array | Elements]) -> DType:
             try:
                 needed.append(_needed_by(value, dtype))
             except (ValueError, TypeError, OverflowError):
-                continue  # Storing the value words the error.
+                continue  # Storing the value raises the error.
     if dtype.kind in "mM":
         return common_dtype([dtype, *needed]).newbyteorder("=" if dtype.isnative else "S")
     size = max((each.itemsize // (4 if each.kind == "U" else 1) for each in needed), default=1)

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorfill._errors import ShapeError, quote
-from tensorfill._geometry.shapes import MAX_RANK
+from tensorfill._geometry.shapes import MAX_RANK, check_broadcast
 from tensorfill._types import Array, Shape
+from tensorfill._values.ranges import join_ranges
 
-# Gives a tensor of any framework as a NumPy array, and None for anything else.
+# A reader returns a tensor of any framework as a NumPy array, and None for anything else.
 TensorReader = Callable[[Any], Array | None]
 
-_PLAIN_ELEMENTS = {bool, int, float, complex, str, bytes, type(None)}
+_SCALAR_TYPES = {bool, int, float, complex, str, bytes, type(None)}
+# np.arange finds its length by a float division, which is exact for bounds below this.
+_ARANGE_LIMIT = 2**24
 
 
 class Elements(NamedTuple):
@@ -25,10 +28,10 @@ class Elements(NamedTuple):
 
 
 def _open(value: Any, read_tensor: TensorReader, tuples_are_elements: bool) -> tuple[Any, bool]:
-    """The value, with a tensor as an array or a scalar, and whether it has an axis."""
-    if type(value) is list:
+    """Return the value, with a tensor as an array or a scalar, and whether it has an axis."""
+    if type(value) is list or type(value) is range:
         return value, True
-    if type(value) in _PLAIN_ELEMENTS or isinstance(value, np.generic | str | bytes | bytearray):
+    if type(value) in _SCALAR_TYPES or isinstance(value, np.generic | str | bytes | bytearray):
         return value, False
     if isinstance(value, tuple):
         return value, not tuples_are_elements
@@ -37,7 +40,15 @@ def _open(value: Any, read_tensor: TensorReader, tuples_are_elements: bool) -> t
     return value, isinstance(value, Sequence)
 
 
+def _length(row: Any) -> int:
+    try:
+        return len(row)
+    except OverflowError:
+        raise ShapeError(f"has {quote(row)}, which is too long to read") from None
+
+
 def _leading_shape(value: Any, open_value: Callable[[Any], tuple[Any, bool]]) -> Shape:
+    """Return the shape that the first element at each depth shows."""
     shape: list[int] = []
     value, has_axis = open_value(value)
     while has_axis:
@@ -45,7 +56,7 @@ def _leading_shape(value: Any, open_value: Callable[[Any], tuple[Any, bool]]) ->
             raise ShapeError(f"is nested more than {MAX_RANK} deep, or contains itself")
         if isinstance(value, np.ndarray) and value.size == 0:
             return (*shape, *value.shape)
-        shape.append(len(value))
+        shape.append(_length(value))
         value, has_axis = open_value(value[0]) if shape[-1] else (None, False)
     return tuple(shape)
 
@@ -65,19 +76,66 @@ def _is_stackable(rows: list[Any]) -> bool:
     )
 
 
+def _stack_ranges(rows: list[Any], size: int) -> Array | None:
+    """Return the flat values of ranges that all have `size` ints, and None for any other rows."""
+    if not all(type(row) is range and _length(row) == size for row in rows):
+        return None
+    joined = join_ranges(rows)
+    return None if joined is None else joined[0]
+
+
+def _check_broadcasts(given: Shape, shape: Shape | None) -> None:
+    if shape is None:
+        return
+    while given[:1] == (1,):
+        given = given[1:]
+    try:
+        check_broadcast(given, shape, "")
+    except ShapeError as error:
+        raise ShapeError(str(error).lstrip()) from None
+
+
+def unbox_rows(value: Any) -> Any:
+    """Return an object array of arrays or lists as nested lists, and anything else as it is.
+
+    That is how pandas holds a list of lists.
+    """
+    is_boxed = isinstance(value, np.ndarray) and value.dtype.kind == "O" and value.ndim == 1
+    if not (is_boxed and len(value) and all(isinstance(row, np.ndarray | list) for row in value)):
+        return value
+    try:
+        return list(map(unbox_rows, value))
+    except RecursionError:
+        raise ShapeError("an object array is nested too deep, or contains itself") from None
+
+
 def read_nested(
-    value: Any, read_tensor: TensorReader, *, tuples_are_elements: bool = False
+    value: Any,
+    read_tensor: TensorReader,
+    *,
+    tuples_are_elements: bool = False,
+    broadcast_to: Shape | None = None,
 ) -> Array | Elements:
-    """An array where the value is made of equal arrays. A ShapeError continues a sentence."""
-    if not isinstance(value, list | tuple | np.generic | str | bytes | bytearray):
+    """Return an array if the value is made of equal arrays or of ranges, or else its elements.
+
+    A value that does not fit `broadcast_to` is refused before its elements are read. The message
+    of a ShapeError continues a sentence about the value; the caller supplies the beginning.
+    """
+    if type(value) is range and value and broadcast_to is None:
+        start, stop, step = value.start, value.stop, value.step
+        if abs(start) + abs(stop) + abs(step) < _ARANGE_LIMIT:
+            return np.arange(start, stop, step, dtype=np.int64)
+    if not isinstance(value, list | tuple | range | np.generic | str | bytes | bytearray):
         array = read_tensor(value)
         if array is not None:
+            _check_broadcasts(array.shape, broadcast_to)
             return array
 
     def open_value(part: Any) -> tuple[Any, bool]:
         return _open(part, read_tensor, tuples_are_elements)
 
     shape = _leading_shape(value, open_value)
+    _check_broadcasts(shape, broadcast_to)
     count = math.prod(shape)
     # A list that repeats its rows can name more elements than memory holds. Find out at once.
     try:
@@ -89,11 +147,13 @@ def read_nested(
     for depth, size in enumerate(shape):
         if count == 0:  # Nothing is read, so repeated rows need one look only.
             level = list({id(row): row for row in level}.values())
+        elif depth == len(shape) - 1 and (ranges := _stack_ranges(level, size)) is not None:
+            return ranges.reshape(shape)
         rows: list[Any] = []
         for index, part in enumerate(level):
             row, has_axis = open_value(part)
-            # A copy, because opening a later part can run code that changes this one.
-            row = row if isinstance(row, np.ndarray) or not has_axis else list(row)
+            if has_axis and _length(row) == size and not isinstance(row, np.ndarray):
+                row = list(row)  # Opening a later part can run code that changes this one.
             if not has_axis or len(row) != size:
                 raise _uneven(part, index, shape[:depth], f"a sequence of {size}")
             rows.append(row)
@@ -101,7 +161,7 @@ def read_nested(
             return np.stack(rows).reshape(shape)
         level = list(chain.from_iterable(rows))
 
-    if not set(map(type, level)) <= _PLAIN_ELEMENTS:
+    if not set(map(type, level)) <= _SCALAR_TYPES:
         for index, part in enumerate(level):
             level[index], has_axis = open_value(part)
             if has_axis:

@@ -69,7 +69,7 @@ def _parse_date(text: str) -> Fraction:
 
 
 def unit_ratio(source: DType, target: DType) -> Fraction | None:
-    """How many of the target's units make one of the source's. None unless that is fixed."""
+    """Return how many of the target's units make one of the source's, or None if that varies."""
     (unit, multiple), (other_unit, other_multiple) = map(np.datetime_data, (source, target))
     for lengths in (_SECONDS, _MONTHS):
         if unit in lengths and other_unit in lengths and other_multiple:
@@ -78,7 +78,16 @@ def unit_ratio(source: DType, target: DType) -> Fraction | None:
 
 
 def dtype_of(value: Any, kind: type[np.generic]) -> DType:
-    """The datetime64 or timedelta64 dtype that NumPy gives the value, less its warning on zones."""
+    """Return the datetime64 or timedelta64 dtype whose unit the value needs.
+
+    NumPy is shown only values that have a unit and no zone, because it warns about the others.
+    """
+    if isinstance(value, datetime.date | datetime.timedelta) and hasattr(value, "to_numpy"):
+        value = value.to_numpy()  # NumPy would overlook pandas' nanoseconds.
+    if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value, kind):
+        return value.dtype
+    if kind is np.timedelta64:
+        return np.dtype("m8[us]" if isinstance(value, datetime.timedelta) else kind)
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     if isinstance(value, str):
@@ -88,12 +97,13 @@ def dtype_of(value: Any, kind: type[np.generic]) -> DType:
         )
     elif isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None)
-    dtype: DType = np.asarray(value, kind).dtype
-    return dtype
+    return (
+        np.asarray(value, kind).dtype if isinstance(value, str | datetime.date) else np.dtype(kind)
+    )
 
 
 def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
-    """The amount and its unit: "s", "M", or "generic" for a bare count. None for NaT."""
+    """Return the amount and its unit ("s", "M", or "generic" for a count), or None for NaT."""
     # pandas keeps nanoseconds that its datetime base class does not show.
     if isinstance(value, datetime.date | datetime.timedelta) and hasattr(value, "to_numpy"):
         value = value.to_numpy()
@@ -132,7 +142,10 @@ def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
 
 
 def to_ticks(value: Any, dtype: DType, cast: Cast) -> int:
-    """An error's message continues a sentence about the value."""
+    """Count the dtype's units in the value.
+
+    An error's message continues a sentence about the value.
+    """
     is_date = dtype.kind == "M"
     measured = _measure(value, is_date)
     if measured is None:
