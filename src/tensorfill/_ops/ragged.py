@@ -1,13 +1,22 @@
 """Ragged data as flat values and levels of offsets: Paddle's LoD tensor."""
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
 from tensorfill._errors import ShapeError, quote
-from tensorfill._interop import adapter_for, find_adapter
+from tensorfill._geometry.batch_layout import as_side, gap_before
+from tensorfill._geometry.shapes import as_integer
+from tensorfill._interop import adapter_for, find_adapter, read_tensor
 from tensorfill._ops.arguments import as_tensor, read_integers
 from tensorfill._types import Array, Shape
+from tensorfill._values.dtypes import is_integer
+
+
+class SequenceIndexError(ShapeError, IndexError):
+    """An index past a Ragged's ends. It is an IndexError too, as Python's protocols expect."""
 
 
 def _is_level(part: Any) -> bool:
@@ -52,15 +61,50 @@ def _check_level(level: Array, depth: int, end: int, counted: str) -> None:
         raise ShapeError(f"{name} ends at {level[-1]}; it must end at {end}, {counted}")
 
 
+def _read_mask(given: Any, shape: Shape) -> Array:
+    """Return a mask of booleans, or of integers that are all 0 or 1, as a boolean host array."""
+    mask = read_tensor(as_tensor(given, "mask"))
+    assert mask is not None
+    if mask.shape != shape:
+        raise ShapeError(f"mask has shape {mask.shape}; the first two axes of values are {shape}")
+    if mask.size and mask.dtype != bool:
+        if not is_integer(mask.dtype):
+            raise ShapeError(f"mask is of {mask.dtype}; give booleans, or the integers 0 and 1")
+        if len(others := np.argwhere((mask != 0) & (mask != 1))):
+            row, column = others[0]
+            raise ShapeError(f"mask[{row}, {column}] is {mask[row, column]}; give only 0 and 1")
+    return mask.astype(bool)
+
+
 class Ragged:
     """Sequences of different lengths, stored end to end along the first axis of `values`.
 
-    `offsets` is one level, or a list of levels with the outermost first. Each level indexes the
-    sequences of the next, and the last one indexes the rows of `values`.
+    `len(ragged)`, `ragged[i]` and `iter(ragged)` count and give the sequences of the last level,
+    as views of `values`. A negative index counts from the end, and one out of range raises an
+    error that is both an IndexError and a ShapeError.
 
+    Parameters
+    ----------
+    values : tensor or nested sequences
+        The rows of all sequences. A tensor is kept as it is, without a copy.
+    offsets : sequence of int, or a list of them
+        One level, or a list of levels with the outermost first. Each level indexes the sequences
+        of the next, and the last one indexes the rows of `values`.
+
+    Raises
+    ------
+    ShapeError
+        If a level does not start at 0, falls, or does not end at the size of what it indexes.
+
+    Examples
+    --------
     >>> ragged = tensorfill.Ragged(np.arange(5), [0, 2, 2, 5])
     >>> len(ragged), ragged.lengths
     (3, array([2, 0, 3]))
+    >>> ragged[-1]
+    array([2, 3, 4])
+    >>> [sequence.tolist() for sequence in ragged]
+    [[0, 1], [], [2, 3, 4]]
     """
 
     __module__ = "tensorfill"
@@ -78,8 +122,27 @@ class Ragged:
 
     @classmethod
     def from_lengths(cls, values: Any, lengths: Any) -> "Ragged":
-        """From each sequence's length, or a list of levels of them.
+        """Divide `values` into sequences of the given lengths.
 
+        Parameters
+        ----------
+        values : tensor or nested sequences
+            The rows of all sequences. A tensor is kept as it is, without a copy.
+        lengths : sequence of int, or a list of them
+            Each sequence's length, or a list of levels of lengths with the outermost first.
+
+        Returns
+        -------
+        Ragged
+            With one level of offsets for each level of lengths.
+
+        Raises
+        ------
+        ShapeError
+            If a length is negative, or a level's sum is not the size of what it divides.
+
+        Examples
+        --------
         >>> tensorfill.Ragged.from_lengths([1, 2, 3], [1, 2]).offsets
         (array([0, 1, 3]),)
         """
@@ -89,10 +152,104 @@ class Ragged:
         return cls(values, [np.concatenate([[0], np.cumsum(level)]) for level in levels])
 
     @classmethod
-    def from_padded(cls, values: Any, lengths: Any) -> "Ragged":
-        """From a batch that is padded on the right of its second axis. The values are copied.
+    def from_items(cls, items: Any, dtype: Any = None) -> "Ragged":
+        """Join items end to end along their first axis.
 
+        Parameters
+        ----------
+        items : iterable of lists, arrays or tensors
+            Anything that `pad_batch` takes as items. They must agree on all axes but the first.
+        dtype : dtype, optional
+            The dtype of the values. By default all items decide together, as in `pad_batch`.
+
+        Returns
+        -------
+        Ragged
+            One sequence for each item. The values are a copy, of the items' kind and on their
+            device, and keep their gradients. Lists give a NumPy array.
+
+        Raises
+        ------
+        ShapeError
+            If an item has no axis, or the items differ on an axis other than the first.
+        FillValueError
+            If `dtype` cannot hold an element.
+        UnsupportedError
+            If `items` is not an iterable of lists, arrays or tensors.
+
+        Examples
+        --------
+        >>> ragged = tensorfill.Ragged.from_items([[1, 2], [], [3]], "int16")
+        >>> ragged.values, ragged.lengths
+        (array([1, 2, 3], dtype=int16), array([2, 0, 1]))
+        """
+        from tensorfill._ops.pad_batch import pad_batch  # Its module imports this one.
+
+        batch = pad_batch(items, dtype=dtype)
+        return cls.from_padded(batch.values, batch.lengths)
+
+    @classmethod
+    def from_mask(cls, values: Any, mask: Any) -> "Ragged":
+        """Keep the positions of a padded batch that `mask` selects, in any pattern.
+
+        Parameters
+        ----------
+        values : tensor or nested sequences
+            A batch of shape ``[count, size, ...]``.
+        mask : tensor or nested sequences
+            Of shape ``[count, size]``: booleans, or integers that are all 0 or 1, such as a
+            tokenizer's attention mask. A mask on a device is read back to the host.
+
+        Returns
+        -------
+        Ragged
+            One sequence for each row. The values are a copy, and keep their gradients.
+
+        Raises
+        ------
+        ShapeError
+            If `values` has fewer than two axes, or `mask` has another shape or other values.
+
+        Examples
+        --------
+        >>> list(tensorfill.Ragged.from_mask([[1, 2, 3], [4, 5, 6]], [[1, 0, 1], [0, 1, 0]]))
+        [array([1, 3]), array([5])]
+        """
+        values = as_tensor(values, "values")
+        is_real = _read_mask(mask, _shape_of(values, 2)[:2])
+        return cls.from_lengths(adapter_for(values).select(values, is_real), is_real.sum(axis=1))
+
+    @classmethod
+    def from_padded(
+        cls, values: Any, lengths: Any, *, side: Literal["right", "left", "center"] = "right"
+    ) -> "Ragged":
+        """Take the padding off a batch that is padded along its second axis.
+
+        Parameters
+        ----------
+        values : tensor or nested sequences
+            A batch of shape ``[count, size, ...]``.
+        lengths : sequence of int
+            The number of real positions in each row.
+        side : {"right", "left", "center"}, default "right"
+            Where the padding is, as in `pad_batch`.
+
+        Returns
+        -------
+        Ragged
+            One sequence for each row. The values are a copy, and keep their gradients.
+
+        Raises
+        ------
+        ShapeError
+            If `values` has fewer than two axes, `lengths` is not one integer from 0 to ``size``
+            for each row, or `side` is unknown.
+
+        Examples
+        --------
         >>> tensorfill.Ragged.from_padded([[1, 0], [2, 3]], [1, 2]).values
+        array([1, 2, 3])
+        >>> tensorfill.Ragged.from_padded([[0, 1], [2, 3]], [1, 2], side="left").values
         array([1, 2, 3])
         """
         values = as_tensor(values, "values")
@@ -101,13 +258,23 @@ class Ragged:
         if kept.shape != (count,):
             raise ShapeError(f"lengths has shape {kept.shape}; give one for each of {count} rows")
         check_lengths(kept, longest)
-        is_real = np.arange(longest) < kept[:, None]
+        columns, starts = np.arange(longest), gap_before(as_side(side), longest - kept)
+        is_real = columns < (starts + kept)[:, None]
+        if starts.any():
+            is_real &= columns >= starts[:, None]
         return cls.from_lengths(adapter_for(values).select(values, is_real), kept)
 
     @property
     def values(self) -> Any:
         """The rows of all sequences, as the tensor that was given.
 
+        Returns
+        -------
+        tensor
+            With the sequences end to end along its first axis.
+
+        Examples
+        --------
         >>> tensorfill.Ragged([7, 8], [0, 2]).values
         array([7, 8])
         """
@@ -117,6 +284,13 @@ class Ragged:
     def offsets(self) -> tuple[Array, ...]:
         """The levels, outermost first, as read-only int64 arrays.
 
+        Returns
+        -------
+        tuple of numpy.ndarray
+            Each has one entry more than its level has sequences.
+
+        Examples
+        --------
         >>> tensorfill.Ragged([7, 8], [[0, 2], [0, 1, 2]]).offsets
         (array([0, 2]), array([0, 1, 2]))
         """
@@ -126,6 +300,13 @@ class Ragged:
     def lengths(self) -> Array:
         """The length of each sequence in the last level.
 
+        Returns
+        -------
+        numpy.ndarray
+            A new int64 vector.
+
+        Examples
+        --------
         >>> tensorfill.Ragged([7, 8], [[0, 2], [0, 1, 2]]).lengths
         array([1, 1])
         """
@@ -133,6 +314,24 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self._offsets[-1]) - 1
+
+    def _sliceable_values(self) -> Any:
+        """Return the values in a form whose slices are views, which a bare buffer's are not."""
+        values = self._values
+        is_array = hasattr(values, "shape") and hasattr(values, "__getitem__")
+        return values if is_array else read_tensor(values)
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        at, count = as_integer(index, "index"), len(self)
+        if not -count <= at < count:
+            raise SequenceIndexError(f"index {quote(at)} is out of range for {count} sequences")
+        at %= count
+        start, stop = self._offsets[-1][at : at + 2].tolist()
+        return self._sliceable_values()[start:stop]
+
+    def __iter__(self) -> Iterator[Any]:
+        values = self._sliceable_values()
+        return (values[start:stop] for start, stop in pairwise(self._offsets[-1].tolist()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._values, list(self._offsets))
