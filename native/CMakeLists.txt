@@ -30,6 +30,7 @@ add_library(tensorfill_core STATIC
   dispatch.cpp
   fill.cpp
   numbers.cpp
+  packing.cpp
   pad.cpp
   platform.cpp
   texture.cpp

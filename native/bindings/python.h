@@ -90,6 +90,7 @@ void bind_full(nb::module_& module);
 void bind_shortcut(nb::module_& module);
 void bind_pad(nb::module_& module);
 void bind_pad_batch(nb::module_& module);
+void bind_packing(nb::module_& module);
 void bind_lazy(nb::module_& module);
 void bind_texture(nb::module_& module);
 void bind_machine(nb::module_& module);

@@ -32,6 +32,7 @@ __all__ = [
     "HIGHEST",
     "LOWEST",
     "Batch",
+    "BatchSampler",
     "Collator",
     "DeviceError",
     "FillPlan",
@@ -55,6 +56,7 @@ __all__ = [
     "pad",
     "pad_batch",
     "paddle",
+    "plan_packs",
     "prepare_fill",
     "release_memory",
     "scalar",
@@ -66,10 +68,12 @@ __all__ = [
 # These load on first use, so that they cost other users no import time.
 _SUBMODULES = ("gl", "opencl", "paddle", "texture")
 _HOMES = {
+    "BatchSampler": "_ops.sampler",
     "Collator": "_ops.collator",
     "Quantized": "_values.quantized",
     "full_file": "_ops.file",
     "full_lazy": "_ops.lazy",
+    "plan_packs": "_ops.pack_planning",
 }
 
 if _typing.TYPE_CHECKING:
@@ -77,6 +81,8 @@ if _typing.TYPE_CHECKING:
     from tensorfill._ops.collator import Collator
     from tensorfill._ops.file import full_file
     from tensorfill._ops.lazy import full_lazy
+    from tensorfill._ops.pack_planning import plan_packs
+    from tensorfill._ops.sampler import BatchSampler
     from tensorfill._values.quantized import Quantized
 else:
 

@@ -187,6 +187,17 @@ class ItemTable:
     ) -> np.ndarray[Any, np.dtype[np.int64]]: ...
     def may_overlap(self, array: Array, /) -> bool: ...
 
+MAX_PACKED_ITEMS: int
+
+def try_read_integers(numbers: list[Any] | tuple[Any, ...], target: Array, /) -> bool:
+    """Copy Python ints to an int64 vector. False if one is of another type or over 64 bits."""
+
+def plan_packs(
+    lengths: Array, capacity: int, in_order: bool, max_items: int, items: Array, offsets: Array, /
+) -> int | None:
+    """Write `items` and `offsets` as native/packing.h says, and return the number of rows.
+    None if a length is negative or over the capacity. The arrays are int64 vectors."""
+
 def mapping_limit() -> int:
     """How many mappings a process may have; 0 where tiles cannot be mapped."""
 
