@@ -23,6 +23,7 @@ class CellGrid {
         target_(operands.target + walk.start.target),
         value_(operands.value + walk.start.value),
         mask_(operands.mask ? operands.mask + walk.start.mask : nullptr),
+        stores_(operands.stores),
         axes_(walk.axes),
         rank_(walk.rank),
         cell_bytes_(operands.item_bytes) {
@@ -46,8 +47,9 @@ class CellGrid {
     }
     const size_t bytes = cell_count_ * cell_bytes_;
     const Axis& outermost = axes_[rank_ - 1];
-    const Stores stores = choose_stores(
-        bytes, target_ + outermost.size / 2 * outermost.strides.target + cell_bytes_ / 2);
+    const uint8_t* middle =
+        target_ + outermost.size / 2 * outermost.strides.target + cell_bytes_ / 2;
+    const Stores stores = stores_ ? *stores_ : choose_stores(bytes, middle);
     parallel_for({bytes, kRunGrain, bytes + cell_count_ * kLineBytes},
                  [&](size_t begin, size_t end) { write_runs(begin, end, stores); });
   }
@@ -144,6 +146,7 @@ class CellGrid {
   uint8_t* const target_;
   const uint8_t* const value_;
   const uint8_t* const mask_;
+  const std::optional<Stores> stores_;
   const Axis* axes_;
   int rank_;
   size_t cell_bytes_, period_ = 0, cell_count_ = 1;
@@ -202,6 +205,39 @@ void fill_strided(const FillOperands& operands, Walk& walk) {
   walk.simplify();
   if (reads_across_lines(walk)) return write_in_strips(operands, walk);
   CellGrid(operands, walk).write();
+}
+
+void fill_spans(const FillOperands& operands, const Walk& walk, const Spans& spans) {
+  size_t step_bytes = operands.item_bytes, steps = 0;
+  for (int axis = 0; axis < walk.rank; ++axis) {
+    if (axis != spans.axis && axis != spans.row_axis) step_bytes *= walk.axes[axis].size;
+  }
+  for (size_t span = 0; span < spans.count; ++span) {
+    steps += std::max<int64_t>(spans.stops[span] - spans.starts[span], 0);
+  }
+  const size_t bytes = steps * step_bytes;
+  if (bytes == 0) return;
+  FillOperands shared = operands;
+  shared.stores = choose_stores(bytes, operands.target);
+  const auto write = [&](size_t begin, size_t end) {
+    for (size_t span = begin; span < end; ++span) {
+      const int64_t start = spans.starts[span], stop = spans.stops[span];
+      if (stop <= start) continue;
+      Walk part;
+      part.rank = walk.rank;
+      std::copy_n(walk.axes, walk.rank, part.axes);
+      part.start.add(walk.axes[spans.axis].strides, start);
+      part.axes[spans.axis].size = stop - start;
+      if (spans.row_axis >= 0) {
+        part.start.add(walk.axes[spans.row_axis].strides, span);
+        part.axes[spans.row_axis].size = 1;
+      }
+      fill_strided(shared, part);
+    }
+  };
+  // The threads share each of a few long spans, and take turns at many short ones.
+  if (bytes / spans.count >= kMinBytesPerThread * 4 * thread_count()) return write(0, spans.count);
+  parallel_for({spans.count, 1, bytes}, write);
 }
 
 }  // namespace tensorfill

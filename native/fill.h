@@ -2,6 +2,9 @@
 // From here down there are item sizes, not dtypes.
 #pragma once
 
+#include <optional>
+
+#include "loops.h"
 #include "walk.h"
 
 namespace tensorfill {
@@ -11,6 +14,8 @@ struct FillOperands {
   const uint8_t* value;  // Must not overlap the target...
   const uint8_t* mask;   // ...and nor must this. Null selects everything.
   size_t item_bytes;
+  // Set if this write is part of a larger one, whose size has decided the kind of store.
+  std::optional<Stores> stores = {};
 };
 
 // Repeats one item over contiguous bytes, with no mask. A small fill is quicker without a Walk.
@@ -18,5 +23,16 @@ void fill_dense(const FillOperands& operands, size_t bytes);
 
 // Fills the region that `walk` describes, and simplifies `walk` in place as it does.
 void fill_strided(const FillOperands& operands, Walk& walk);
+
+// Intervals along one axis of a walk. They must not overlap.
+struct Spans {
+  int axis;
+  int row_axis;  // Span i lies at index i of this axis. With -1, each crosses all other axes.
+  const int64_t *starts, *stops;
+  size_t count;
+};
+
+// Writes the value over the spans only. There is no mask.
+void fill_spans(const FillOperands& operands, const Walk& walk, const Spans& spans);
 
 }  // namespace tensorfill

@@ -108,10 +108,19 @@ class RangeWriter {
         tile_(canvas.value, canvas.value_bytes) {}
 
   void write(const ptrdiff_t* slot_strides, size_t slot_bytes) {
-    for (size_t item = written_ / slot_bytes; item * slot_bytes < end_; ++item) {
-      if (canvas_.rank == 1 && copy_vector(item, item * slot_bytes)) continue;
-      Rows rows(canvas_, slot_strides, items_, item, item * slot_bytes);
-      if (!write_item(item, rows)) items_.note_declined(item);
+    const int64_t* origins = canvas_.origins;
+    const size_t count = canvas_.item_count();
+    size_t item = written_ / slot_bytes;
+    if (origins) {
+      const auto step = static_cast<int64_t>(written_ / *slot_strides);
+      item = std::max<size_t>(std::upper_bound(origins, origins + count, step) - origins, 1) - 1;
+    }
+    for (; item < count; ++item) {
+      const size_t origin = origins ? origins[item] * *slot_strides : item * slot_bytes;
+      if (origin >= end_) break;
+      if (canvas_.rank == 1 && copy_vector(item, origin)) continue;
+      Rows rows(canvas_, slot_strides, items_, item, origin);
+      if (!write_item(item, rows)) items_.note_failed(item);
     }
     pad_until(end_);
     if (stores_ == Stores::kStreaming) loops_.fence();
@@ -124,8 +133,8 @@ class RangeWriter {
     written_ = offset;
   }
 
-  // Token rows are so short that setting up Rows would show. False for anything but a plain copy
-  // that lies inside the range.
+  // Token rows are so short that setting up Rows would show. Returns false, having written
+  // nothing, unless the item is a contiguous copy that lies inside the range.
   bool copy_vector(size_t item, size_t slot_offset) {
     Span span;
     const Source source = items_.place(item, &span);
@@ -248,7 +257,7 @@ void pad_items(const Canvas& canvas, const Items& items) {
 
   // The items pass through the cache too, and copies gain less from it than fills.
   const Stores stores = choose_stores(3 * bytes, canvas.data + bytes / 2);
-  const size_t cost = bytes * items.cost_factor() + canvas.slots * kItemCost;
+  const size_t cost = bytes * items.cost_factor() + canvas.item_count() * kItemCost;
   parallel_for({bytes, kLineBytes * canvas.item_bytes, cost}, [&](size_t begin, size_t end) {
     RangeWriter(canvas, items, stores, begin, end).write(slot_strides, slot_bytes);
   });

@@ -1,6 +1,7 @@
-// The padding kernel. The result is a dense array of equal slots, one per item, and is written
-// front to back: pattern, row, pattern, row. Each byte is written once, and threads share the
-// result by byte ranges, so one huge item divides as well as many small ones.
+// The padding kernel. The result is a dense array of equal slots, which hold one item each or
+// several end to end. It is written front to back: pattern, row, pattern, row. Each byte is written
+// once, and threads share the result by byte ranges, so one huge item divides as well as many small
+// ones.
 #pragma once
 
 #include "numbers.h"
@@ -18,14 +19,13 @@ struct Canvas {
   size_t value_bytes;
   const NumberFormat* format;  // Null unless the elements are numbers.
   Cast cast;
+  // Null if each slot holds one item. Otherwise where each item begins, in rising order, counted in
+  // steps of a slot's first axis from the first byte of `data`.
+  const int64_t* origins = nullptr;
+  size_t origin_count = 0;
+
+  size_t item_count() const { return origins ? origin_count : slots; }
 };
-
-// Where the padding goes, as SIDES in _geometry/batch_layout.py.
-enum class Side { kRight, kLeft, kCenter };
-
-inline ptrdiff_t gap_before(Side side, ptrdiff_t padding) {
-  return side == Side::kRight ? 0 : side == Side::kLeft ? padding : padding / 2;
-}
 
 // Along one axis, `count` elements of an item, from its `skip`th, land after `before` of padding.
 struct Span {
@@ -50,12 +50,12 @@ class Items {
                         uint8_t* /*target*/) const {
     return false;
   }
-  virtual void note_declined(size_t /*item*/) const {}
+  virtual void note_failed(size_t /*item*/) const {}
   // How much longer an element takes than a copied one.
   virtual size_t cost_factor() const { return 1; }
 };
 
-// Where a conversion or read_row declines an element, the item is noted and its slot unspecified.
+// If a conversion or read_row fails on an element, the item is noted and its place holds garbage.
 void pad_items(const Canvas& canvas, const Items& items);
 
 }  // namespace tensorfill

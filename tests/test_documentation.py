@@ -49,7 +49,11 @@ def test_pages(page, tmp_path, monkeypatch):
             exec(compile("\n" * line + block[2], page, "exec"), namespace)
 
 
-@pytest.mark.parametrize("name", public_objects())
+# Backend's methods are overridden, not called, and its own docstring has their example.
+CALLED = [name for name in public_objects() if not name.startswith("extend.Backend.")]
+
+
+@pytest.mark.parametrize("name", CALLED)
 def test_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_session(

@@ -7,7 +7,14 @@ from support.public_api import public_objects
 import tensorfill
 
 # Results, which only the library constructs.
-NOT_CONSTRUCTED = {"Batch", "FillPlan", "gl.Texture", "texture.Shader"}
+NOT_CONSTRUCTED = {
+    "Batch",
+    "FillPlan",
+    "extend.Backend",
+    "extend.Registration",
+    "gl.Texture",
+    "texture.Shader",
+}
 
 
 def describe(name, member):
@@ -28,7 +35,7 @@ def test_names_and_signatures_are_pinned():
 def test_nothing_else_is_public():
     folder = Path(tensorfill.__file__).parent
     modules = {path.stem for path in folder.iterdir() if path.name[0] != "_"} - {"py"}
-    assert modules == {"gl", "opencl", "paddle", "texture"}
+    assert modules == {"extend", "gl", "opencl", "paddle", "texture"}
     for module in (tensorfill, *(getattr(tensorfill, name) for name in modules)):
         assert {name for name in vars(module) if name[0] != "_"} <= set(module.__all__)
 

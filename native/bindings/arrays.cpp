@@ -40,66 +40,47 @@ class RecyclingScope {
 
 bool read_size(PyObject* object, npy_intp& size) { return read_integer(object, size) && size >= 0; }
 
-nb::object common_shape(nb::handle object, size_t item_bytes) {
+nb::object try_shape(nb::handle object, size_t item_bytes) {
   Shape shape;
   if (!read_shape(object, item_bytes, shape)) return nb::none();
   return as_tuple(shape.sizes, shape.rank);
 }
 
-nb::object empty(nb::handle sizes, nb::handle dtype) {
+nb::object empty(nb::handle sizes, nb::handle dtype, nb::handle axes) {
   Shape shape;
   require(read_shape(sizes, PyDataType_ELSIZE(as_dtype(dtype)), shape), "bad shape");
-  return new_array(as_dtype(dtype), shape.rank, shape.sizes);
+  return new_array(as_dtype(dtype), shape, axes);
 }
 
-void transpose_in_place(nb::handle object, nb::handle axes) {
-  PyArrayObject* array = as_array(object);
-  const nb::object view = object.attr("transpose")(axes);
-  std::copy_n(PyArray_DIMS(as_array(view)), PyArray_NDIM(array), PyArray_DIMS(array));
-  std::copy_n(PyArray_STRIDES(as_array(view)), PyArray_NDIM(array), PyArray_STRIDES(array));
-  PyArray_UpdateFlags(array, NPY_ARRAY_UPDATE_ALL);
-}
-
-// None if the elements would not lie inside the storage.
-nb::object view_storage(uintptr_t address, size_t storage_bytes, size_t item_offset,
-                        nb::handle sizes, nb::handle item_strides, nb::handle dtype,
-                        nb::handle owner) {
-  require(PyTuple_Check(sizes.ptr()) && PyTuple_Check(item_strides.ptr()) &&
-              Py_SIZE(sizes.ptr()) == Py_SIZE(item_strides.ptr()),
-          "expected two tuples of one length");
-  const auto rank = static_cast<int>(Py_SIZE(sizes.ptr()));
-  if (rank > NPY_MAXDIMS) return nb::none();
-  const npy_intp item_bytes = PyDataType_ELSIZE(as_dtype(dtype));
-  npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-  size_t end = (item_offset + 1) * item_bytes;
-  bool is_empty = false;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!read_size(PyTuple_GET_ITEM(sizes.ptr(), axis), shape[axis]) ||
-        !read_size(PyTuple_GET_ITEM(item_strides.ptr(), axis), strides[axis])) {
-      return nb::none();
-    }
-    strides[axis] *= item_bytes;
-    end += (shape[axis] - 1) * strides[axis];
-    is_empty |= shape[axis] == 0;
-  }
-  if (!is_empty && (!address || end > storage_bytes)) return nb::none();
-  return new_view(as_dtype(dtype), rank, shape, strides,
-                  reinterpret_cast<void*>(address + item_offset * item_bytes), owner);
+nb::tuple integer_range(nb::handle array) {
+  const int64_t* first = as_indices(array);
+  const npy_intp count = PyArray_SIZE(as_array(array));
+  if (count == 0) return nb::make_tuple(0, 0);
+  const auto [lowest, highest] = std::minmax_element(first, first + count);
+  return nb::make_tuple(*lowest, *highest);
 }
 
 }  // namespace
 
 Extent::Extent(PyArrayObject* array)
     : Extent(bytes_of(array), PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array),
-             PyArray_DESCR(array)) {}
+             PyArray_ITEMSIZE(array)) {}
 
 Extent::Extent(const uint8_t* data, int rank, const npy_intp* sizes, const npy_intp* strides,
-               PyArray_Descr* dtype)
-    : low_(reinterpret_cast<uintptr_t>(data)), high_(low_ + PyDataType_ELSIZE(dtype)) {
+               size_t item_bytes)
+    : low_(reinterpret_cast<uintptr_t>(data)), high_(low_ + item_bytes) {
   for (int axis = 0; axis < rank; ++axis) {
     (strides[axis] < 0 ? low_ : high_) += (sizes[axis] - 1) * strides[axis];
   }
   if (std::count(sizes, sizes + rank, 0)) low_ = high_ = 0;
+}
+
+const int64_t* as_indices(nb::handle object, npy_intp count) {
+  PyArrayObject* array = as_array(object);
+  require(PyArray_ISSIGNED(array) && PyArray_ITEMSIZE(array) == 8 && PyArray_ISCARRAY_RO(array) &&
+              (count < 0 || PyArray_SIZE(array) == count),
+          "expected dense int64 of another length");
+  return static_cast<const int64_t*>(PyArray_DATA(array));
 }
 
 bool Shape::fits(size_t item_bytes) const {
@@ -129,31 +110,45 @@ bool read_integer(PyObject* object, npy_intp& value) {
          convert_object(reinterpret_cast<uint8_t*>(&value), object, kInt64Format, Cast::kExact);
 }
 
-bool read_shape(nb::handle object, size_t item_bytes, Shape& shape) {
+bool read_sizes(nb::handle object, Shape& shape) {
   PyObject* single = object.ptr();
-  const bool is_sequence =
-      is_plain_sequence(single) ||
-      (PyTuple_Check(single) && std::string_view(Py_TYPE(single)->tp_name) == "torch.Size");
+  // A tuple cannot change, so a subclass such as a framework's size type is read like one.
+  const bool is_sequence = PyList_CheckExact(single) || PyTuple_Check(single);
   const Py_ssize_t rank = is_sequence ? Py_SIZE(single) : 1;
   if (rank > NPY_MAXDIMS) return false;
   PyObject* const* sizes = is_sequence ? PySequence_Fast_ITEMS(single) : &single;
   for (shape.rank = 0; shape.rank < rank; ++shape.rank) {
     if (!read_size(sizes[shape.rank], shape.sizes[shape.rank])) return false;
   }
-  return shape.fits(item_bytes);
+  return true;
 }
 
-nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes, bool is_fortran) {
+nb::object new_array(PyArray_Descr* dtype, int rank, const npy_intp* sizes,
+                     const npy_intp* strides) {
   size_t bytes = PyDataType_ELSIZE(dtype);
   for (int axis = 0; axis < rank; ++axis) bytes *= sizes[axis];
   const auto allocate = [&] {
     Py_INCREF(dtype);
-    return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, nullptr, nullptr,
-                                        is_fortran, nullptr));
+    return checked(
+        PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, strides, nullptr, 0, nullptr));
   };
   if (bytes < allocator::kLargeBytes) return allocate();
   RecyclingScope recycling;
   return allocate();
+}
+
+nb::object new_array(PyArray_Descr* dtype, const Shape& shape, nb::handle axes) {
+  if (axes.is_none()) return new_array(dtype, shape.rank, shape.sizes);
+  Shape order;
+  require(read_sizes(axes, order) && order.rank == shape.rank, "bad axes");
+  npy_intp strides[NPY_MAXDIMS] = {}, step = PyDataType_ELSIZE(dtype);
+  for (int at = shape.rank - 1; at >= 0; --at) {
+    const npy_intp axis = order.sizes[at];
+    require(axis < shape.rank && !strides[axis], "bad axes");
+    strides[axis] = step;
+    step *= std::max<npy_intp>(shape.sizes[axis], 1);
+  }
+  return new_array(dtype, shape.rank, shape.sizes, strides);
 }
 
 nb::object new_view(PyArray_Descr* dtype, int rank, const npy_intp* sizes, const npy_intp* strides,
@@ -175,10 +170,9 @@ void bind_arrays(nb::module_& module) {
   recycling_capsule =
       checked(PyCapsule_New(&recycling_handler, "mem_handler", nullptr)).release().ptr();
   module.attr("LARGE_BYTES") = allocator::kLargeBytes;
-  module.def("common_shape", &common_shape, kAny, nb::arg());
-  module.def("empty", &empty);
-  module.def("transpose_in_place", &transpose_in_place);
-  module.def("view_storage", &view_storage);
+  module.def("try_shape", &try_shape, kAny, nb::arg());
+  module.def("empty", &empty, nb::arg(), nb::arg(), nb::arg() = nb::none());
+  module.def("integer_range", &integer_range);
   module.def("prefer_huge_pages", [](uintptr_t address, size_t bytes) {
     platform::prefer_huge_pages(reinterpret_cast<void*>(address), bytes);
   });

@@ -6,7 +6,8 @@
 
 namespace tensorfill {
 
-// False unless the result is dense bytes and the value repeats evenly through it.
+// False unless the result is dense bytes and the value repeats evenly through it. With
+// `batch_axes` 1 the result's first axis counts slots, and with 0 it is a single slot.
 inline bool describe_canvas(PyArrayObject* result, PyArrayObject* value, int batch_axes,
                             Canvas& canvas) {
   const int rank = PyArray_NDIM(result), value_rank = PyArray_NDIM(value);

@@ -5,7 +5,10 @@
 
 namespace tensorfill {
 
-nb::object dlpack::view(const Tensor& tensor, PyArray_Descr* dtype, nb::handle owner) {
+namespace {
+
+// A writable array over the tensor's memory, or None if it has none.
+nb::object view(const dlpack::Tensor& tensor, PyArray_Descr* dtype, nb::handle owner) {
   if (tensor.rank < 0 || tensor.rank > NPY_MAXDIMS) return nb::none();
   npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS], count = 1;
   for (int axis = tensor.rank - 1; axis >= 0; --axis) {
@@ -17,8 +20,6 @@ nb::object dlpack::view(const Tensor& tensor, PyArray_Descr* dtype, nb::handle o
   return new_view(dtype, tensor.rank, shape, strides,
                   static_cast<char*>(tensor.data) + tensor.byte_offset, owner);
 }
-
-namespace {
 
 // The capsule stays unconsumed as the view's base, so its own destructor ends the export.
 nb::object view_dlpack(nb::handle capsule, nb::callable find_dtype) {

@@ -38,7 +38,4 @@ struct ExchangeApi {
   int (*describe)(void* object, Tensor* tensor);
 };
 
-// A writable array over the tensor's host memory, or None if it has none.
-nb::object view(const Tensor& tensor, PyArray_Descr* dtype, nb::handle owner);
-
 }  // namespace tensorfill::dlpack

@@ -1,51 +1,13 @@
-// A call's fill_value, where reading it needs no Python. read_value in _ops/arguments.py is the
-// rule; whatever that would refuse is declined here.
+// The fast path for a call's fill_value. tensorfill._values.conversion.encode takes any value.
 #pragma once
 
 #include "arrays.h"
 
 namespace tensorfill {
 
-// A single number as one item of a dtype: a plain number, a NumPy scalar, a 0-d array or tensor,
-// or a name such as LOWEST that the rule has read before. Invalid if it needs the rule.
-struct CommonValue {
-  // A null `dtype` lets the number decide.
-  CommonValue(nb::handle number, PyArray_Descr* dtype, nb::handle cast);
-  CommonValue() = default;
-  explicit operator bool() const { return dtype; }
-  nb::object as_array() const;
-
-  PyArray_Descr* dtype = nullptr;
-  uint8_t bytes[16];
-};
-
-// A single number, or an array of items that are plain bytes: a row of plain numbers, a tensor
-// that is already of the dtype, or a text that the rule has read before.
-class Value {
- public:
-  Value(nb::handle given, PyArray_Descr* dtype, nb::handle cast);
-  explicit Value(nb::handle array);
-
-  explicit operator bool() const { return dtype_; }
-  PyArray_Descr* dtype() const { return dtype_; }
-  const CommonValue& number() const { return number_; }
-  // Null for a number.
-  PyArrayObject* array() const { return reinterpret_cast<PyArrayObject*>(array_.ptr()); }
-  nb::object as_array() const { return number_ ? number_.as_array() : array_; }
-  const uint8_t* data() const { return number_ ? number_.bytes : bytes_of(array()); }
-  bool is_zero() const;
-  bool broadcasts_to(int rank, const npy_intp* sizes) const;
-  bool overlaps(PyArrayObject* target) const;
-
- private:
-  void read_other(nb::handle given, PyArray_Descr* dtype, nb::handle cast);
-
-  CommonValue number_;
-  nb::object array_;
-  PyArray_Descr* dtype_ = nullptr;
-};
-
-// A `dtype=` argument, or `fallback` for None. False for a spelling that needs the rule.
-bool read_dtype(nb::handle spelling, PyArray_Descr* fallback, PyArray_Descr*& dtype);
+// The value as an array of `dtype`, or of its own dtype if that is null. It takes a number, a list
+// of numbers, an array that is already of the dtype, and any object for the object dtype. It gives
+// None for other values, and for any that `cast` forbids. It runs no Python code.
+nb::object try_value(nb::handle given, PyArray_Descr* dtype, nb::handle cast);
 
 }  // namespace tensorfill

@@ -1,24 +1,21 @@
 #include "item_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "../walk.h"
-#include "arrays.h"
-#include "torch.h"
 
 namespace tensorfill {
 namespace {
 
-// Only a list that repeats its own rows gets larger; the Python rule refuses those at once.
+// Only a list that repeats its own rows gets larger, and Python refuses those at once.
 constexpr ptrdiff_t kMaxListElements = ptrdiff_t{1} << 32;
 
-const int64_t* as_indices(nb::handle object) {
-  PyArrayObject* array = as_array(object);
-  require(PyArray_ISSIGNED(array) && PyArray_ITEMSIZE(array) == 8 && PyArray_ISCARRAY_RO(array),
-          "expected dense int64");
-  return static_cast<const int64_t*>(PyArray_DATA(array));
+nb::handle as_handle(PyArray_Descr* dtype) {
+  return dtype ? reinterpret_cast<PyObject*>(dtype) : Py_None;
 }
 
+// Finds the numbers that decide the dtype of many lists: one of each type, and the extreme ints.
 struct ListScan {
   bool add(PyObject* list, const ptrdiff_t* shape, int rank) {
     if (!is_plain_sequence(list) || Py_SIZE(list) != *shape) return false;
@@ -29,137 +26,103 @@ struct ListScan {
   }
 
   bool add_number(PyObject* number) {
-    PyArray_Descr* dtype = dtype_of_number(number);
-    if (!dtype) return false;
+    if (!dtype_of_number(number)) return false;
     if (PyLong_CheckExact(number)) {
-      lowest_int = std::min(PyLong_AsLongLong(number), lowest_int.value_or(LLONG_MAX));
-    } else if (std::find(dtypes.begin(), dtypes.end(), dtype) == dtypes.end()) {
-      dtypes.push_back(dtype);
+      int overflow;
+      const long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
+      if (overflow) return false;
+      lowest = std::min(lowest, value);
+      highest = std::max(highest, value);
+    } else if (std::none_of(samples.begin(), samples.end(), [&](nb::handle seen) {
+                 return Py_TYPE(seen.ptr()) == Py_TYPE(number);
+               })) {
+      samples.push_back(nb::borrow(number));
     }
     return true;
   }
 
-  std::vector<PyArray_Descr*> dtypes;
-  std::optional<long long> lowest_int;
+  std::vector<nb::object> samples;
+  long long lowest = LLONG_MAX, highest = LLONG_MIN;
 };
+
+nb::object extents(const ItemTable& table, int axis) {
+  require(axis >= 0 && (table.rank() == 0 || axis < table.rank()), "bad axis");
+  const auto count = static_cast<npy_intp>(table.size());
+  nb::object result = checked(PyArray_SimpleNew(1, &count, NPY_INT64));
+  auto* sizes = static_cast<int64_t*>(PyArray_DATA(as_array(result)));
+  for (npy_intp item = 0; item < count; ++item) sizes[item] = table.extent(table[item], axis);
+  return result;
+}
+
+bool may_overlap(const ItemTable& table, nb::handle other) {
+  const Extent extent(as_array(other));
+  for (size_t item = 0; item < table.size(); ++item) {
+    const ItemTable::Entry& entry = table[item];
+    if (entry.dtype < 0) continue;
+    const size_t item_bytes = PyDataType_ELSIZE(table.dtypes()[entry.dtype]);
+    if (extent.overlaps(
+            {entry.data, entry.rank, table.shape(entry), table.strides(entry), item_bytes})) {
+      return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
-std::optional<ItemTable> ItemTable::from_sequence(nb::handle items, nb::handle to_array) {
-  // A tuple, because to_array may run code that changes a list.
-  const nb::object snapshot = checked(PySequence_Tuple(items.ptr()));
-  const auto count = static_cast<size_t>(PyTuple_GET_SIZE(snapshot.ptr()));
-  ItemTable table;
-  table.owners_.append(snapshot);
-  table.entries_.reserve(count);
-  table.geometry_.reserve(2 * count);
-  bool is_eager = false;
+ItemTable::ItemTable(nb::handle items, nb::handle reader)
+    : items_(checked(PySequence_Tuple(items.ptr()))), reader_object_(nb::borrow(reader)) {
+  if (!reader.is_none()) reader_ = nb::cast<const TensorReader*>(reader);
+  const auto count = static_cast<size_t>(PyTuple_GET_SIZE(items_.ptr()));
+  entries_.reserve(count);
+  geometry_.resize(2 * count);
   for (size_t index = 0; index < count; ++index) {
-    const nb::handle item = PyTuple_GET_ITEM(snapshot.ptr(), index);
-    if (is_plain_sequence(item.ptr()) && table.add_list(item.ptr())) continue;
-    if (PyArray_CheckExact(item.ptr()) && PyArray_NDIM(as_array(item))) {
-      table.add_array(as_array(item), bytes_of(as_array(item)));
-    } else if (!(torch::is_tensor(item) && (is_eager = is_eager || torch::is_eager()) &&
-                 table.add_plain_tensor(item))) {
-      if (to_array.is_none()) return {};
-      const nb::object array = to_array(item, index);
-      table.owners_.append(array);
-      table.add_array(as_array(array), bytes_of(as_array(array)));
+    PyObject* item = PyTuple_GET_ITEM(items_.ptr(), index);
+    auto* array = reinterpret_cast<PyArrayObject*>(item);
+    if (PyArray_CheckExact(item) && PyArray_NDIM(array)) {
+      const auto rank = static_cast<uint8_t>(PyArray_NDIM(array));
+      add_strided({bytes_of(array), item, 0, -1, rank, Kind::kArray}, PyArray_DIMS(array),
+                  PyArray_STRIDES(array), PyArray_DESCR(array));
+    } else if (!(is_plain_sequence(item) ? add_list(item) : reader_ && add_tensor(item))) {
+      if (unread_.is_none()) unread_ = nb::list();
+      nb::borrow<nb::list>(unread_).append(index);
+      entries_.push_back({nullptr, item, 0, -1, 0, Kind::kList});
     }
-    table.measure_last();
   }
-  return table;
+  measure();
 }
 
-std::optional<ItemTable> ItemTable::from_alike_tensors(nb::handle items) {
-  const nb::tuple snapshot(items);
-  const auto first = snapshot.size() ? torch::read_if_eager(snapshot[0]) : std::nullopt;
-  if (!first || first->layout().rank == 0) return {};
-  const dlpack::Tensor& model = first->layout();
-  ItemTable table;
-  table.owners_.append(snapshot);
-  for (nb::handle item : snapshot) {
-    const auto tensor = torch::Tensor::read(item);
-    if (!tensor || tensor->dtype() != first->dtype()) return {};
-    const dlpack::Tensor& layout = tensor->layout();
-    if (layout.rank != model.rank || layout.device_type != model.device_type ||
-        layout.device_id != model.device_id || !tensor->fits_storage()) {
-      return {};
-    }
-    table.has_placeholders_ = table.has_placeholders_ || !tensor->holds_its_values();
-    table.add_tensor(*tensor, table.has_placeholders_);
-    table.measure_last();
-  }
-  return table;
-}
-
-void ItemTable::add_tensor(const torch::Tensor& tensor, bool is_placeholder) {
-  static constexpr uint8_t kPlaceholder[16] = {};
-  const dlpack::Tensor& layout = tensor.layout();
-  entries_.push_back({is_placeholder ? kPlaceholder : tensor.first_byte(), nullptr, tensor.dtype(),
-                      geometry_.size(), layout.rank, index_of(tensor.dtype())});
-  geometry_.insert(geometry_.end(), layout.shape, layout.shape + layout.rank);
-  const ptrdiff_t step = is_placeholder ? 0 : PyDataType_ELSIZE(tensor.dtype());
-  for (int axis = 0; axis < layout.rank; ++axis) geometry_.push_back(layout.strides[axis] * step);
-}
-
-bool ItemTable::add_plain_tensor(nb::handle item) {
-  const auto tensor = torch::Tensor::read(item);
-  if (!tensor || tensor->layout().rank == 0 || !tensor->is_plain_memory()) return false;
-  add_tensor(*tensor, false);
-  if (first_tensor_.is_none()) first_tensor_ = nb::borrow(item);
-  return true;
-}
-
-ItemTable ItemTable::from_runs(nb::list segments, int axis) {
-  ItemTable table;
+ItemTable::ItemTable(nb::list segments, int axis)
+    : items_(nb::tuple(segments)), may_be_stale_(false) {
   size_t count = 0;
-  for (nb::handle segment : segments) count += PyArray_SIZE(as_array(segment[1]));
-  table.entries_.reserve(count);
-  table.geometry_.reserve(2 * count);
-  for (nb::handle segment : segments) {
-    table.owners_.append(segment);
-    PyArrayObject* values = as_array(segment[0]);
-    const int64_t *starts = as_indices(segment[1]), *stops = as_indices(segment[2]);
+  for (nb::handle segment : items_) count += PyArray_SIZE(as_array(segment[1]));
+  entries_.reserve(count);
+  geometry_.resize(2 * count);
+  for (nb::handle segment : items_) {
+    const nb::object owner = segment[0];
+    PyArrayObject* values = as_array(owner);
     const npy_intp runs = PyArray_SIZE(as_array(segment[1]));
-    require(axis >= 0 && axis < PyArray_NDIM(values) && PyArray_SIZE(as_array(segment[2])) == runs,
-            "bad runs");
+    const int64_t *starts = as_indices(segment[1]), *stops = as_indices(segment[2], runs);
+    const auto rank = static_cast<uint8_t>(PyArray_NDIM(values));
+    require(axis >= 0 && axis < rank, "bad axis");
+    npy_intp sizes[NPY_MAXDIMS];
+    std::copy_n(PyArray_DIMS(values), rank, sizes);
     for (npy_intp run = 0; run < runs; ++run) {
       const int64_t start = starts[run], stop = stops[run];
       require(0 <= start && start <= stop && stop <= PyArray_DIM(values, axis),
               "the offsets do not fit the values");
-      table.add_array(values, bytes_of(values) + start * PyArray_STRIDE(values, axis))[axis] =
-          stop - start;
-      table.measure_last();
+      sizes[axis] = stop - start;
+      const uint8_t* data = bytes_of(values) + start * PyArray_STRIDE(values, axis);
+      add_strided({data, owner.ptr(), 0, -1, rank, Kind::kRun}, sizes, PyArray_STRIDES(values),
+                  PyArray_DESCR(values));
     }
   }
-  return table;
-}
-
-ItemTable ItemTable::from_corners(nb::handle source_object, nb::handle shapes) {
-  PyArrayObject* source = as_array(source_object);
-  const int rank = PyArray_NDIM(source);
-  const int64_t* sizes = as_indices(shapes);
-  require(rank > 0, "a source needs an axis");
-  const size_t count = PyArray_SIZE(as_array(shapes)) / rank;
-  ItemTable table;
-  table.owners_.append(source_object);
-  table.entries_.reserve(count);
-  table.geometry_.reserve(2 * rank * count);
-  for (size_t item = 0; item < count; ++item, sizes += rank) {
-    ptrdiff_t* shape = table.add_array(source, bytes_of(source));
-    for (int axis = 0; axis < rank; ++axis) {
-      require(0 <= sizes[axis] && sizes[axis] <= shape[axis], "a corner exceeds its source");
-      shape[axis] = sizes[axis];
-    }
-    table.measure_last();
-  }
-  return table;
+  measure();
 }
 
 bool ItemTable::add_list(PyObject* list) {
   ptrdiff_t shape[kMaxRank], elements = 1;
-  int rank = 0;
+  uint8_t rank = 0;
   if (Py_SIZE(list) > 0) {
     PyObject* first = list;
     for (; is_plain_sequence(first); first = PySequence_Fast_ITEMS(first)[0]) {
@@ -174,61 +137,108 @@ bool ItemTable::add_list(PyObject* list) {
     if (!dtype) return false;
     if (!first_number_dtype_) first_number_dtype_ = dtype;
   }
-  entries_.push_back({nullptr, list, nullptr, geometry_.size(), rank, -1});
-  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(shape[axis]);
-  measure_last();
+  entries_.push_back({nullptr, list, geometry_used_, -1, rank, Kind::kList});
+  std::copy_n(shape, rank, add_geometry(rank));
   return true;
 }
 
-ptrdiff_t* ItemTable::add_array(PyArrayObject* array, const uint8_t* data) {
-  const int rank = PyArray_NDIM(array);
-  require(rank > 0, "an item needs an axis");
-  PyArray_Descr* dtype = PyArray_DESCR(array);
-  const bool is_as_before = !entries_.empty() && entries_.back().own_dtype == dtype;
-  const int index = is_as_before ? entries_.back().dtype : index_of(dtype);
-  const size_t geometry = geometry_.size();
-  entries_.push_back({data, nullptr, dtype, geometry, rank, index});
-  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_DIM(array, axis));
-  for (int axis = 0; axis < rank; ++axis) geometry_.push_back(PyArray_STRIDE(array, axis));
-  return geometry_.data() + geometry;
+bool ItemTable::add_tensor(PyObject* tensor) {
+  TensorLayout layout;
+  if (!reader_->read(tensor, layout) || layout.rank == 0) return false;
+  const Storage storage = reader_->storage_of(tensor, layout);
+  if (storage == Storage::kTooSmall) return false;
+  const bool is_opaque = storage == Storage::kOpaque;
+  add_strided({is_opaque ? nullptr : layout.data, tensor, 0, -1, static_cast<uint8_t>(layout.rank),
+               is_opaque ? Kind::kOpaqueTensor : Kind::kTensor},
+              layout.sizes, layout.strides, layout.dtype);
+  ++tensor_count_;
+  has_opaque_tensors_ |= is_opaque;
+  has_gradients_ = has_gradients_ || reader_->requires_grad(tensor);
+  return true;
 }
 
-void ItemTable::measure_last() {
-  const Entry& entry = entries_.back();
-  const ptrdiff_t* sizes = shape(entry);
-  if (entry.rank == 0) return;
-  if (rank_ == 0) {
-    rank_ = entry.rank;
-    smallest_.assign(sizes, sizes + rank_);
-    largest_ = smallest_;
+ptrdiff_t* ItemTable::add_geometry(size_t count) {
+  // Growing by hand keeps a check for room out of each number's store.
+  if (geometry_used_ + count > geometry_.size()) geometry_.resize(2 * (geometry_used_ + count));
+  return geometry_.data() + std::exchange(geometry_used_, geometry_used_ + count);
+}
+
+[[gnu::always_inline]] inline void ItemTable::add_strided(Entry entry, const npy_intp* sizes,
+                                                          const npy_intp* strides,
+                                                          PyArray_Descr* dtype) {
+  entry.geometry = geometry_used_;
+  ptrdiff_t* geometry = add_geometry(2 * entry.rank);
+  bool is_empty = *sizes == 0;
+  geometry[0] = *sizes;
+  geometry[entry.rank] = *strides;
+  for (int axis = 1; axis < entry.rank; ++axis) {
+    geometry[axis] = sizes[axis];
+    geometry[entry.rank + axis] = strides[axis];
+    is_empty |= sizes[axis] == 0;
   }
-  if (entry.rank != rank_) rank_ = -1;
-  for (int axis = 0; axis < rank_; ++axis) {
-    smallest_[axis] = std::min(smallest_[axis], sizes[axis]);
-    largest_[axis] = std::max(largest_[axis], sizes[axis]);
-  }
+  if (!is_empty) entry.dtype = !dtypes_.empty() && dtypes_[0] == dtype ? 0 : index_of(dtype);
+  entries_.push_back(entry);
 }
 
 int ItemTable::index_of(PyArray_Descr* dtype) {
-  const auto count = static_cast<int>(PyList_GET_SIZE(dtypes_.ptr()));
-  for (int index = count - 1; index >= 0; --index) {
-    auto* seen = reinterpret_cast<PyArray_Descr*>(PyList_GET_ITEM(dtypes_.ptr(), index));
+  for (size_t index = 0; index < dtypes_.size(); ++index) {
+    PyArray_Descr* seen = dtypes_[index];
     if (seen == dtype || (seen->type_num == dtype->type_num && PyArray_EquivTypes(seen, dtype))) {
-      return index;
+      return static_cast<int>(index);
     }
   }
-  dtypes_.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
-  return count;
+  dtypes_.push_back(dtype);
+  dtype_owners_.push_back(nb::borrow(as_handle(dtype)));
+  return static_cast<int>(dtypes_.size()) - 1;
 }
 
-nb::object ItemTable::item(size_t index) const {
-  const Entry& entry = entries_.at(index);
-  if (entry.list) return nb::borrow(entry.list);
-  return new_view(entry.own_dtype, entry.rank, shape(entry), strides(entry), entry.data, owners_);
+void ItemTable::measure() {
+  const auto has_elements = [](const Entry& entry) {
+    return entry.kind == Kind::kList ? entry.rank > 0 : entry.dtype >= 0;
+  };
+  // Empty items have no say in the rank, unless all are empty.
+  auto leader = std::find_if(entries_.begin(), entries_.end(), has_elements);
+  if (leader == entries_.end()) {
+    leader = std::max_element(entries_.begin(), entries_.end(),
+                              [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
+  }
+  if (leader == entries_.end()) return;
+  const int rank = leader->rank;
+  const ptrdiff_t* first = shape(*leader);
+  std::copy_n(first, rank, largest_);
+  bool do_ranks_agree = true, has_empty_items = false;
+  uint64_t varying_axes = 0;
+  for (Entry& entry : entries_) {
+    has_empty_items |= !has_elements(entry);
+    if (entry.rank != rank) {
+      do_ranks_agree &= !has_elements(entry);
+      if (!has_elements(entry)) entry.rank = 0;
+      continue;
+    }
+    for (int axis = 0; axis < rank; ++axis) {
+      const ptrdiff_t size = shape(entry)[axis];
+      largest_[axis] = std::max(largest_[axis], size);
+      varying_axes |= uint64_t{size != first[axis]} << axis;
+    }
+  }
+  rank_ = do_ranks_agree ? rank : -1;
+  has_empty_items_ = has_empty_items;
+  varying_axes_ = varying_axes;
+}
+
+bool ItemTable::is_current(const Entry& entry) const {
+  if (entry.dtype < 0) return true;
+  if (entry.kind == Kind::kTensor) {
+    return reader_->is_unchanged(entry.object, entry.data, entry.rank, shape(entry));
+  }
+  auto* array = reinterpret_cast<PyArrayObject*>(entry.object);
+  return entry.kind != Kind::kArray ||
+         (bytes_of(array) == entry.data && PyArray_NDIM(array) == entry.rank &&
+          *PyArray_DIMS(array) == *shape(entry));
 }
 
 PyObject* ItemTable::row_of(const Entry& entry, const ptrdiff_t* index) const {
-  PyObject* list = entry.list;
+  PyObject* list = entry.object;
   for (int axis = 0;; ++axis) {
     if (!is_plain_sequence(list) || Py_SIZE(list) != shape(entry)[axis]) return nullptr;
     if (axis == entry.rank - 1) return list;
@@ -238,18 +248,54 @@ PyObject* ItemTable::row_of(const Entry& entry, const ptrdiff_t* index) const {
 
 nb::tuple ItemTable::scan_lists() const {
   ListScan scan;
-  nb::list dtypes, undecided;
+  nb::list samples, others;
   for (size_t item = 0; item < size(); ++item) {
     const Entry& entry = entries_[item];
-    if (entry.list && entry.rank && !scan.add(entry.list, shape(entry), entry.rank)) {
-      undecided.append(item);
+    if (entry.kind == Kind::kList && entry.rank &&
+        !scan.add(entry.object, shape(entry), entry.rank)) {
+      others.append(item);
     }
   }
-  for (PyArray_Descr* dtype : scan.dtypes) {
-    dtypes.append(nb::handle(reinterpret_cast<PyObject*>(dtype)));
-  }
-  return nb::make_tuple(dtypes, scan.lowest_int ? nb::cast(*scan.lowest_int) : nb::none(),
-                        undecided);
+  for (const nb::object& sample : scan.samples) samples.append(sample);
+  if (scan.lowest <= scan.highest) samples.extend(nb::make_tuple(scan.lowest, scan.highest));
+  return nb::make_tuple(samples, others);
+}
+
+void bind_item_table(nb::module_& module) {
+  using Table = const ItemTable&;
+  nb::class_<ItemTable>(module, "ItemTable")
+      .def(nb::init<nb::handle, nb::handle>(), nb::arg(), kAny)
+      .def_static("from_runs",
+                  [](nb::list segments, int axis) { return ItemTable(segments, axis); })
+      .def("__len__", &ItemTable::size)
+      .def_ro("items", &ItemTable::items_)
+      .def_rw("may_be_stale", &ItemTable::may_be_stale_)
+      .def_ro("unread", &ItemTable::unread_)
+      .def_ro("varying_axes", &ItemTable::varying_axes_)
+      .def_ro("has_empty_items", &ItemTable::has_empty_items_)
+      .def_ro("tensor_count", &ItemTable::tensor_count_)
+      .def_ro("has_gradients", &ItemTable::has_gradients_)
+      .def_ro("has_opaque_tensors", &ItemTable::has_opaque_tensors_)
+      .def_prop_ro("largest",
+                   [](Table table) {
+                     return table.rank_ < 0 ? nb::none() : as_tuple(table.largest_, table.rank_);
+                   })
+      .def_prop_ro("dtypes",
+                   [](Table table) {
+                     nb::list dtypes;
+                     for (const nb::object& dtype : table.dtype_owners_) dtypes.append(dtype);
+                     return dtypes;
+                   })
+      .def_prop_ro("first_number_dtype",
+                   [](Table table) { return nb::borrow(as_handle(table.first_number_dtype_)); })
+      .def("shape",
+           [](Table table, size_t item) {
+             const ItemTable::Entry& entry = table.entries_.at(item);
+             return as_tuple(table.shape(entry), entry.rank);
+           })
+      .def("extents", &extents)
+      .def("scan_lists", &ItemTable::scan_lists)
+      .def("may_overlap", &may_overlap);
 }
 
 }  // namespace tensorfill

@@ -1,75 +1,77 @@
 // The items of a batch: where each one's elements lie, and its shape. It holds no Python object
-// for a row of flat storage, and runs no Python code once it is built.
+// for a row of flat storage, and runs none of the caller's code.
 #pragma once
 
 #include <vector>
 
-#include "torch.h"
+#include "tensor_reader.h"
 #include "values.h"
 
 namespace tensorfill {
 
 class ItemTable {
  public:
+  enum class Kind : uint8_t { kList, kArray, kRun, kTensor, kOpaqueTensor };
+
   struct Entry {
-    const uint8_t* data;  // Of an array; null for a list.
-    PyObject* list;
-    // An array's own instance: equal StringDTypes keep their strings in different arenas.
-    PyArray_Descr* own_dtype;
-    size_t geometry;  // Where its shape, and an array's strides after that, begin.
-    int rank;
-    int dtype;  // Of an array, as an index into dtypes().
+    const uint8_t* data;  // Null for a list.
+    PyObject* object;     // The item, or the array that a run lies in.
+    size_t geometry;      // Where its shape, and an array's strides after that, begin.
+    int dtype;            // An index into dtypes(), or -1 for a list or an empty item.
+    uint8_t rank;         // 0 for an empty item that takes its rank from the others.
+    Kind kind;
   };
 
-  static std::optional<ItemTable> from_sequence(nb::handle items, nb::handle to_array);
-  static std::optional<ItemTable> from_alike_tensors(nb::handle items);
-  static ItemTable from_runs(nb::list segments, int axis);
-  static ItemTable from_corners(nb::handle source, nb::handle shapes);
+  // Items that are not lists of numbers, arrays or tensors that `reader` takes go into unread().
+  ItemTable(nb::handle items, nb::handle reader);
+  ItemTable(nb::list segments, int axis);
 
   size_t size() const { return entries_.size(); }
   const Entry& operator[](size_t item) const { return entries_[item]; }
   const ptrdiff_t* shape(const Entry& entry) const { return geometry_.data() + entry.geometry; }
   const ptrdiff_t* strides(const Entry& entry) const { return shape(entry) + entry.rank; }
-  // An empty list has rank 0 here, and no elements along any axis.
   ptrdiff_t extent(const Entry& entry, int axis) const {
     return entry.rank ? shape(entry)[axis] : 0;
   }
 
   // -1 when the items' ranks differ, and 0 when no item has one.
   int rank() const { return rank_; }
-  const std::vector<ptrdiff_t>& smallest() const { return smallest_; }
-  const std::vector<ptrdiff_t>& largest() const { return largest_; }
-  const nb::list& dtypes() const { return dtypes_; }
-  // The dtype of the first number in the first list; null when no list has one.
-  PyArray_Descr* first_number_dtype() const { return first_number_dtype_; }
-
-  bool has_placeholders() const { return has_placeholders_; }
-  // The first torch tensor that was read without to_array, or None.
-  nb::object first_tensor() const { return first_tensor_; }
-  // The list itself, or a view of the array.
-  nb::object item(size_t index) const;
+  // Of the arrays and tensors that have elements.
+  const std::vector<PyArray_Descr*>& dtypes() const { return dtypes_; }
+  bool has_lists() const { return first_number_dtype_; }
   // The innermost list at `index`, or null if the nesting does not match the shape, or no longer.
   PyObject* row_of(const Entry& entry, const ptrdiff_t* index) const;
-  // The dtypes of the numbers in lists other than Python ints, the lowest of those ints or None,
-  // and the lists that hold something else.
-  nb::tuple scan_lists() const;
+  bool may_be_stale() const { return may_be_stale_; }
+  // False if Python code has resized the item since the table was made.
+  bool is_current(const Entry& entry) const;
 
  private:
-  bool add_list(PyObject* list);
-  bool add_plain_tensor(nb::handle item);
-  void add_tensor(const torch::Tensor& tensor, bool is_placeholder);
-  // Returns the shape, which the caller may shrink before calling measure_last().
-  ptrdiff_t* add_array(PyArrayObject* array, const uint8_t* data);
-  void measure_last();
-  int index_of(PyArray_Descr* dtype);
+  friend void bind_item_table(nb::module_& module);
 
+  bool add_list(PyObject* list);
+  bool add_tensor(PyObject* tensor);
+  ptrdiff_t* add_geometry(size_t count);
+  void add_strided(Entry entry, const npy_intp* sizes, const npy_intp* strides,
+                   PyArray_Descr* dtype);
+  int index_of(PyArray_Descr* dtype);
+  void measure();
+  nb::tuple scan_lists() const;
+
+  nb::object items_, reader_object_;
+  const TensorReader* reader_ = nullptr;
   std::vector<Entry> entries_;
-  std::vector<ptrdiff_t> geometry_, smallest_, largest_;
+  std::vector<ptrdiff_t> geometry_;
+  size_t geometry_used_ = 0;
+  std::vector<PyArray_Descr*> dtypes_;
+  std::vector<nb::object> dtype_owners_;
+  nb::object unread_ = nb::none();
   int rank_ = 0;
-  bool has_placeholders_ = false;
+  npy_intp largest_[NPY_MAXDIMS];
+  uint64_t varying_axes_ = 0;
   PyArray_Descr* first_number_dtype_ = nullptr;
-  nb::list dtypes_, owners_;
-  nb::object first_tensor_ = nb::none();
+  size_t tensor_count_ = 0;
+  bool has_gradients_ = false, has_opaque_tensors_ = false, has_empty_items_ = false,
+       may_be_stale_ = true;
 };
 
 }  // namespace tensorfill

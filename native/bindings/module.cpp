@@ -9,13 +9,11 @@ NB_MODULE(tensorfill_core, module) {
   tensorfill::bind_values(module);
   tensorfill::bind_arrays(module);
   tensorfill::bind_dlpack(module);
-  tensorfill::bind_torch(module);
+  tensorfill::bind_tensor_reader(module);
   tensorfill::bind_fill(module);
   tensorfill::bind_fill_value(module);
-  tensorfill::bind_mask(module);
-  tensorfill::bind_full(module);
-  tensorfill::bind_shortcut(module);
   tensorfill::bind_pad(module);
+  tensorfill::bind_item_table(module);
   tensorfill::bind_pad_batch(module);
   tensorfill::bind_packing(module);
   tensorfill::bind_lazy(module);

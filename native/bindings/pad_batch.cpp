@@ -1,13 +1,9 @@
-// Padding the items of a table into one array.
-#include <nanobind/stl/optional.h>
-
+// Writing a batch, or its mask or positions, as a placement directs.
 #include <algorithm>
+#include <array>
 #include <atomic>
-#include <string_view>
 
-#include "arrays.h"
 #include "canvas.h"
-#include "fill_value.h"
 #include "item_table.h"
 
 namespace tensorfill {
@@ -16,249 +12,232 @@ namespace {
 // Reading a Python number or converting one takes about as long as copying this many.
 constexpr size_t kElementCostFactor = 8;
 
-struct AxisRule {
-  ptrdiff_t limit;
-  Side side;
-  bool keeps_end;
+// The Placement record of _geometry/placement.py, checked against the canvas that it is for.
+class Placement {
+ public:
+  Placement(nb::handle record, Canvas& canvas) : canvas_(canvas) {
+    const auto [shape, axes, packing] = fields<3>(record);
+    count_ = canvas.slots;
+    std::fill_n(axes_, canvas.rank, Axis{});
+    if (!packing.is_none()) count_ = PyArray_SIZE(as_array(fields<3>(packing)[0]));
+    for (nb::handle each : nb::borrow<nb::tuple>(axes)) {
+      const auto [axis_number, lengths, starts, skips] = fields<4>(each);
+      const auto axis = nb::cast<int>(axis_number);
+      require(0 <= axis && axis < canvas.rank, "an axis does not fit the result");
+      axes_[axis] = {as_indices(lengths, count_), column(starts), column(skips)};
+      for (size_t item = 0; item < count_; ++item) {
+        const Span found = span(item, axis);
+        require((found.skip | found.count | found.before) >= 0 &&
+                    found.count <= canvas.shape[axis] - found.before,
+                "an item does not fit the result");
+      }
+    }
+    if (!packing.is_none()) read_packing(packing, canvas);
+  }
+
+  size_t size() const { return count_; }
+  size_t source_of(size_t item) const { return sources_ ? sources_[item] : item; }
+  // The kernel counts items in the order of their addresses.
+  size_t item_at(size_t position) const { return order_ ? order_[position] : position; }
+  bool is_ragged(int axis) const { return axes_[axis].lengths; }
+
+  Span span(size_t item, int axis) const {
+    const auto& [lengths, starts, skips] = axes_[axis];
+    if (!lengths) return {0, canvas_.shape[axis], 0};
+    return {skips ? skips[item] : 0, lengths[item], starts ? starts[item] : 0};
+  }
+
+ private:
+  struct Axis {
+    const int64_t *lengths, *starts, *skips;
+  };
+
+  template <size_t kCount>
+  static std::array<nb::handle, kCount> fields(nb::handle record) {
+    require(PyTuple_Check(record.ptr()) && Py_SIZE(record.ptr()) == kCount, "bad placement");
+    std::array<nb::handle, kCount> found;
+    std::copy_n(PySequence_Fast_ITEMS(record.ptr()), kCount, found.begin());
+    return found;
+  }
+
+  // The number 0 stands for a column of zeros.
+  const int64_t* column(nb::handle object) const {
+    return PyLong_CheckExact(object.ptr()) ? nullptr : as_indices(object, count_);
+  }
+
+  void read_packing(nb::handle packing, Canvas& canvas) {
+    const auto [row_array, sources, order] = fields<3>(packing);
+    const int64_t* rows = as_indices(row_array, count_);
+    sources_ = as_indices(sources, count_);
+    order_ = as_indices(order);
+    const size_t placed = PyArray_SIZE(as_array(order));
+    origins_.reserve(placed + 1);  // So that data() is not null.
+    for (size_t position = 0, end = 0; position < placed; ++position) {
+      const size_t item = order_[position];
+      require(item < count_ && static_cast<size_t>(rows[item]) < canvas.slots, "bad packing");
+      const Span found = span(item, 0);
+      const size_t origin = rows[item] * canvas.shape[0] + found.before;
+      require(origin >= end, "items overlap");
+      origins_.push_back(origin);
+      end = origin + found.count;
+    }
+    axes_[0].starts = nullptr;  // The origins include them.
+    canvas.origins = origins_.data();
+    canvas.origin_count = placed;
+  }
+
+  const Canvas& canvas_;
+  size_t count_;
+  const int64_t *sources_ = nullptr, *order_ = nullptr;
+  std::vector<int64_t> origins_;
+  Axis axes_[kMaxRank];
 };
 
 class PlacedTable final : public Items {
  public:
-  PlacedTable(const ItemTable& table, const Canvas& canvas, nb::handle rules, bool guessed)
-      : table_(table), canvas_(canvas), guessed_(guessed), declined_(table.size()) {
-    require(table.size() == canvas.slots && (table.rank() == 0 || table.rank() == canvas.rank),
-            "the items do not fit the result");
-    for (int axis = 0; axis < canvas.rank; ++axis) {
-      rules_[axis] = {canvas.shape[axis], Side::kRight, false};
-    }
-    for (nb::handle rule : rules) {
-      require(PyTuple_Check(rule.ptr()) && Py_SIZE(rule.ptr()) >= 4, "bad rule");
-      const auto field = [&](int index) {
-        return nb::cast<ptrdiff_t>(nb::handle(PyTuple_GET_ITEM(rule.ptr(), index)));
-      };
-      const ptrdiff_t axis = field(0), limit = field(1);
-      require(0 <= axis && axis < canvas.rank && 0 <= limit && limit <= canvas.shape[axis],
-              "a rule does not fit the result");
-      rules_[axis] = {limit, static_cast<Side>(field(2)),
-                      PyTuple_GET_ITEM(rule.ptr(), 3) == Py_True};
-    }
-  }
-
-  void find_conversions(PyArray_Descr* dtype) {
-    for (nb::handle from : table_.dtypes()) {
-      const bool copies = PyArray_EquivTypes(as_dtype(from), dtype);
-      const NumberFormat* format = copies ? nullptr : format_of(as_dtype(from));
-      const bool converts = canvas_.format && format && format->bytes == format->item_bytes;
+  PlacedTable(const ItemTable& table, const Placement& placement, const Canvas& canvas,
+              PyArray_Descr* dtype, bool is_guess)
+      : table_(table),
+        placement_(placement),
+        canvas_(canvas),
+        is_guess_(is_guess),
+        failed_(placement.size()) {
+    require(table.rank() == 0 || table.rank() == canvas.rank, "the items do not fit the result");
+    for (PyArray_Descr* from : table.dtypes()) {
+      const bool copies = PyArray_EquivTypes(from, dtype);
+      const NumberFormat* format = copies ? nullptr : format_of(from);
+      const bool converts = canvas.format && format && format->bytes == format->item_bytes;
       routes_.push_back({copies || converts, format});
       converts_ |= converts;
     }
+    for (size_t item = 0; item < placement.size(); ++item) check(item);
   }
 
-  bool reads_lists() const { return table_.first_number_dtype(); }
-
-  Source place(size_t item, Span* spans) const override {
-    const ItemTable::Entry& entry = table_[item];
-    for (int axis = 0; axis < canvas_.rank; ++axis) {
-      const AxisRule& rule = rules_[axis];
-      const ptrdiff_t extent = table_.extent(entry, axis), count = std::min(extent, rule.limit);
-      const ptrdiff_t before = gap_before(rule.side, canvas_.shape[axis] - count);
-      spans[axis] = {rule.keeps_end ? extent - count : 0, count, before};
+  Source place(size_t position, Span* spans) const override {
+    const size_t item = placement_.item_at(position);
+    for (int axis = 0; axis < canvas_.rank; ++axis) spans[axis] = placement_.span(item, axis);
+    const ItemTable::Entry& entry = entry_of(item);
+    if (!entry.data || entry.dtype < 0 || !routes_[entry.dtype].is_native ||
+        failed_[item].load(std::memory_order_relaxed)) {
+      return {nullptr, nullptr, nullptr};
     }
-    if (entry.list || !routes_[entry.dtype].is_native) return {nullptr, nullptr, nullptr};
     return {entry.data, table_.strides(entry), routes_[entry.dtype].format};
   }
 
-  bool read_row(size_t item, const ptrdiff_t* index, size_t count, uint8_t* target) const override {
-    if (!table_[item].list || !canvas_.format) return false;
-    PyObject* row = table_.row_of(table_[item], index);
+  bool read_row(size_t position, const ptrdiff_t* index, size_t count,
+                uint8_t* target) const override {
+    const ItemTable::Entry& entry = entry_of(placement_.item_at(position));
+    if (entry.kind != ItemTable::Kind::kList || !canvas_.format) return false;
+    PyObject* row = table_.row_of(entry, index);
     return row && convert_objects(target, PySequence_Fast_ITEMS(row) + index[canvas_.rank - 1],
-                                  count, {*canvas_.format, canvas_.cast, guessed_}) == count;
+                                  count, {*canvas_.format, canvas_.cast, is_guess_}) == count;
   }
 
-  void note_declined(size_t item) const override {
-    declined_[item].store(true, std::memory_order_relaxed);
+  void note_failed(size_t position) const override {
+    failed_[placement_.item_at(position)].store(true, std::memory_order_relaxed);
   }
 
-  nb::list declined() const {
+  nb::list failed() const {
     nb::list items;
-    for (size_t item = 0; item < declined_.size(); ++item) {
-      if (declined_[item].load(std::memory_order_relaxed)) items.append(item);
+    for (size_t item = 0; item < failed_.size(); ++item) {
+      if (failed_[item].load(std::memory_order_relaxed)) items.append(item);
     }
     return items;
   }
 
   size_t cost_factor() const override {
-    return converts_ || reads_lists() ? kElementCostFactor : 1;
+    return converts_ || table_.has_lists() ? kElementCostFactor : 1;
   }
 
  private:
-  const ItemTable& table_;
-  const Canvas& canvas_;
-  const bool guessed_;
-  bool converts_ = false;
+  const ItemTable::Entry& entry_of(size_t item) const { return table_[placement_.source_of(item)]; }
+
+  void check(size_t item) const {
+    require(placement_.source_of(item) < table_.size(), "no such item");
+    const ItemTable::Entry& entry = entry_of(item);
+    for (int axis = 0; axis < canvas_.rank; ++axis) {
+      const Span span = placement_.span(item, axis);
+      require(span.count <= table_.extent(entry, axis) - span.skip ||
+                  (entry.rank == 0 && !placement_.is_ragged(axis)),
+              "a window does not fit its item");
+    }
+    if (table_.may_be_stale() && !table_.is_current(entry))
+      failed_[item].store(true, std::memory_order_relaxed);
+  }
+
   struct Route {
     bool is_native;
     const NumberFormat* format;
   };
-  std::vector<Route> routes_;  // For each of the table's dtypes.
-  mutable std::vector<std::atomic<bool>> declined_;
-  AxisRule rules_[kMaxRank];
+
+  const ItemTable& table_;
+  const Placement& placement_;
+  const Canvas& canvas_;
+  const bool is_guess_;
+  bool converts_ = false;
+  std::vector<Route> routes_;  // One for each of the table's dtypes.
+  mutable std::vector<std::atomic<bool>> failed_;
 };
 
-// The items that were declined, or None if the result is not dense bytes.
-nb::object pad_batch(nb::handle out, const ItemTable& table, nb::handle rules, nb::handle value,
-                     nb::handle cast, bool guessed) {
+nb::object write_items(nb::handle out, const ItemTable& table, nb::handle record, nb::handle value,
+                       nb::handle cast, bool is_guess) {
   PyArrayObject* result = as_array(out);
   Canvas canvas;
   if (!describe_canvas(result, as_array(value), 1, canvas)) return nb::none();
   canvas.cast = as_cast(cast);
-  PlacedTable items(table, canvas, rules, guessed);
-  items.find_conversions(PyArray_DESCR(result));
+  const Placement placement(record, canvas);
+  const PlacedTable items(table, placement, canvas, PyArray_DESCR(result), is_guess);
   // Holding the GIL is what keeps lists still while the workers read them.
-  without_gil(items.reads_lists() ? 0 : PyArray_NBYTES(result), [&] { pad_items(canvas, items); });
-  return items.declined();
+  without_gil(table.has_lists() ? 0 : PyArray_NBYTES(result), [&] { pad_items(canvas, items); });
+  return items.failed();
 }
 
-nb::object lengths(const ItemTable& table, nb::tuple rules) {
-  const npy_intp shape[] = {static_cast<npy_intp>(table.size()),
-                            static_cast<npy_intp>(rules.size())};
-  nb::object result = checked(PyArray_SimpleNew(2, shape, NPY_INT64));
-  auto* column = static_cast<int64_t*>(PyArray_DATA(as_array(result)));
-  for (nb::handle rule : rules) {
-    const auto axis = nb::cast<int>(rule[0]);
-    const auto limit = nb::cast<ptrdiff_t>(rule[1]);
-    require(axis >= 0 && (table.rank() == 0 || axis < table.rank()), "bad axis");
-    for (size_t item = 0; item < table.size(); ++item) {
-      column[item * shape[1]] = std::min(table.extent(table[item], axis), limit);
+// The elements of a mask or of positions: one for all, a vector with one for each item, or a row
+// with one for each position along the last axis.
+class Marks final : public Items {
+ public:
+  Marks(PyArrayObject* marks, const Placement& placement, const Canvas& canvas)
+      : placement_(placement), rank_(canvas.rank), data_(bytes_of(marks)) {
+    const int rank = PyArray_NDIM(marks);
+    const size_t count = rank == 0 ? 1 : rank == 1 ? placement.size() : canvas.shape[rank_ - 1];
+    require(PyArray_IS_C_CONTIGUOUS(marks) &&
+                PyArray_NBYTES(marks) == npy_intp(count * canvas.item_bytes),
+            "the marks do not fit");
+    std::fill_n(strides_, rank_, 0);
+    item_stride_ = rank == 1 ? canvas.item_bytes : 0;
+    strides_[rank_ - 1] = rank == 2 ? canvas.item_bytes : 0;
+  }
+
+  Source place(size_t position, Span* spans) const override {
+    const size_t item = placement_.item_at(position);
+    for (int axis = 0; axis < rank_; ++axis) {
+      spans[axis] = placement_.span(item, axis);
+      spans[axis].skip = 0;
     }
-    ++column;
+    return {data_ + static_cast<ptrdiff_t>(item) * item_stride_, strides_, nullptr};
   }
-  return result;
-}
 
-// plan_layout of _geometry/batch_layout.py, less its errors. `rules` gets one tuple for each axis.
-bool plan_layout(const ItemTable& table, nb::handle options, Shape& shape, nb::list& rules,
-                 bool& truncates) {
-  const int rank = table.rank();
-  if (rank <= 0 || rank >= NPY_MAXDIMS) return false;
-  shape.rank = rank + 1;
-  shape.sizes[0] = table.size();
-  std::copy_n(table.largest().data(), rank, shape.sizes + 1);
-  const std::string_view too_long = nb::borrow<nb::str>(options[1]).c_str();
-  uint64_t ragged = 0;
-  for (nb::handle each : options[0]) {
-    // Sizes past 62 bits are declined, so that no sum overflows.
-    constexpr ptrdiff_t kUnset = ptrdiff_t{1} << 62;
-    ptrdiff_t fields[5];
-    require(PyTuple_Check(each.ptr()) && Py_SIZE(each.ptr()) == 5, "bad options");
-    for (int index = 0; index < 5; ++index) {
-      const nb::handle field = PyTuple_GET_ITEM(each.ptr(), index);
-      fields[index] = kUnset;
-      if (!field.is_none() && !(nb::try_cast(field, fields[index]) && fields[index] < kUnset)) {
-        return false;
-      }
-    }
-    const auto [given_axis, side, length, max_length, multiple_of] = fields;
-    const ptrdiff_t axis = given_axis < 0 ? given_axis + rank : given_axis;
-    if (axis < 0 || axis >= rank || ragged >> axis & 1) return false;
-    ragged |= uint64_t{1} << axis;
-    const ptrdiff_t limit = std::min({table.largest()[axis], length, max_length});
-    truncates |= limit < table.largest()[axis];
-    shape.sizes[axis + 1] =
-        length == kUnset ? (limit + multiple_of - 1) / multiple_of * multiple_of : length;
-    rules.append(nb::make_tuple(axis, limit, side, too_long == "keep_end"));
-  }
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!(ragged >> axis & 1) && table.smallest()[axis] != table.largest()[axis]) return false;
-  }
-  return !(truncates && too_long == "raise");
-}
+ private:
+  const Placement& placement_;
+  const int rank_;
+  const uint8_t* const data_;
+  ptrdiff_t item_stride_, strides_[kMaxRank];
+};
 
-// The dtype that the items choose, if one look tells. Lists are mostly uniform, so their first
-// number is taken as a guess: that saves a pass over all their elements.
-PyArray_Descr* evident_dtype(const ItemTable& table, bool truncates) {
-  PyArray_Descr* first = table.first_number_dtype();
-  if (!first) return table.dtypes().size() == 1 ? as_dtype(table.dtypes()[0]) : nullptr;
-  const bool is_python_number = first->type_num == NPY_INT64 || first->type_num == NPY_DOUBLE;
-  // Elements that are cut off would have a say without being read.
-  return is_python_number && table.dtypes().size() == 0 && !truncates ? first : nullptr;
-}
-
-nb::object pad_batch_number(const ItemTable& table, nb::handle options, nb::handle number,
-                            nb::handle dtype, nb::handle cast, nb::handle stage) {
-  Shape shape;
-  nb::list rule_list;
-  bool truncates = false;
-  if (!plan_layout(table, options, shape, rule_list, truncates)) return nb::none();
-  PyArray_Descr* chosen = dtype.is_none() ? evident_dtype(table, truncates) : as_dtype(dtype);
-  if (!chosen) return nb::none();
-  const CommonValue value(number, chosen, cast);
-  const nb::object sizes = as_tuple(shape.sizes, shape.rank);
-  if (!value || !shape.fits(PyDataType_ELSIZE(value.dtype))) return nb::none();
-  const nb::object result =
-      stage.is_none() ? new_array(value.dtype, shape.rank, shape.sizes)
-                      : stage(sizes, nb::handle(reinterpret_cast<PyObject*>(value.dtype)));
-  const nb::tuple rules(rule_list);
-  const nb::object declined =
-      pad_batch(result, table, rules, value.as_array(), cast, dtype.is_none());
-  if (declined.is_none() || PyList_GET_SIZE(declined.ptr())) return nb::none();
-  return nb::make_tuple(result, lengths(table, rules), nb::make_tuple(sizes, rules));
-}
-
-nb::object common_layout(const ItemTable& table, nb::handle options) {
-  Shape shape;
-  nb::list rules;
-  bool truncates = false;
-  if (!plan_layout(table, options, shape, rules, truncates)) return nb::none();
-  return nb::make_tuple(as_tuple(shape.sizes, shape.rank), nb::tuple(rules));
-}
-
-bool may_overlap(const ItemTable& table, nb::handle other) {
-  const Extent extent(as_array(other));
-  for (size_t item = 0; item < table.size(); ++item) {
-    const ItemTable::Entry& entry = table[item];
-    if (!entry.list && extent.overlaps({entry.data, entry.rank, table.shape(entry),
-                                        table.strides(entry), entry.own_dtype})) {
-      return true;
-    }
-  }
-  return false;
-}
-
-nb::object summary(const ItemTable& table) {
-  const int rank = std::max(table.rank(), 0);
-  auto* first_number = reinterpret_cast<PyObject*>(table.first_number_dtype());
-  return nb::make_tuple(table.size(), table.rank(), as_tuple(table.smallest().data(), rank),
-                        as_tuple(table.largest().data(), rank), nb::tuple(table.dtypes()),
-                        nb::handle(first_number ? first_number : Py_None));
+bool write_marks(nb::handle out, nb::handle marks, nb::handle record, nb::handle value) {
+  Canvas canvas;
+  if (!describe_canvas(as_array(out), as_array(value), 1, canvas)) return false;
+  const Placement placement(record, canvas);
+  const Marks items(as_array(marks), placement, canvas);
+  without_gil(PyArray_NBYTES(as_array(out)), [&] { pad_items(canvas, items); });
+  return true;
 }
 
 }  // namespace
 
 void bind_pad_batch(nb::module_& module) {
-  nb::class_<ItemTable>(module, "ItemTable")
-      .def_static("from_sequence", &ItemTable::from_sequence, nb::arg(), kAny)
-      .def_static("from_alike_tensors", &ItemTable::from_alike_tensors)
-      .def_static("from_runs", &ItemTable::from_runs)
-      .def_static("from_corners", &ItemTable::from_corners)
-      .def("summary", &summary)
-      .def("shape",
-           [](const ItemTable& table, size_t item) {
-             require(item < table.size(), "no such item");
-             return as_tuple(table.shape(table[item]), table[item].rank);
-           })
-      .def("__len__", &ItemTable::size)
-      .def("first_tensor", &ItemTable::first_tensor)
-      .def("has_placeholders", &ItemTable::has_placeholders)
-      .def("item", &ItemTable::item)
-      .def("scan_lists", &ItemTable::scan_lists)
-      .def("lengths", &lengths)
-      .def("may_overlap", &may_overlap);
-  module.def("pad_batch",
-             [](nb::handle out, const ItemTable& table, nb::handle rules, nb::handle value,
-                nb::handle cast) { return pad_batch(out, table, rules, value, cast, false); });
-  module.def("common_layout", &common_layout);
-  module.def("pad_batch_number", &pad_batch_number, nb::arg(), nb::arg(), kAny, kAny, kAny, kAny);
+  module.def("write_items", &write_items);
+  module.def("write_marks", &write_marks);
 }
 
 }  // namespace tensorfill

@@ -13,7 +13,6 @@
 #include <numpy/arrayobject.h>
 
 #include <chrono>
-#include <string_view>
 #include <thread>
 
 namespace nb = nanobind;
@@ -43,20 +42,14 @@ inline nb::object checked(PyObject* object) {
   return nb::steal(object);
 }
 
-// The Python layer words the errors that users see. This guards memory against its mistakes.
+// Errors that users see are raised in Python. This only guards memory against a bug there.
 inline void require(bool condition, const char* message) {
   if (!condition) throw nb::value_error(message);
 }
 
+// A subclass is left out, because it may override how its elements are read.
 inline bool is_plain_sequence(PyObject* object) {
   return PyList_CheckExact(object) || PyTuple_CheckExact(object);
-}
-
-// An exact ASCII str's characters; empty for anything else.
-inline std::string_view as_text(nb::handle object) {
-  PyObject* text = object.ptr();
-  if (!PyUnicode_CheckExact(text) || !PyUnicode_IS_ASCII(text)) return {};
-  return {static_cast<const char*>(PyUnicode_DATA(text)), size_t(PyUnicode_GET_LENGTH(text))};
 }
 
 // Runs `work`, which must not throw, without the GIL unless it is over sooner than another
@@ -82,13 +75,11 @@ void without_gil(size_t bytes, const Work& work) {
 void bind_values(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_dlpack(nb::module_& module);
-void bind_torch(nb::module_& module);
+void bind_tensor_reader(nb::module_& module);
 void bind_fill(nb::module_& module);
 void bind_fill_value(nb::module_& module);
-void bind_mask(nb::module_& module);
-void bind_full(nb::module_& module);
-void bind_shortcut(nb::module_& module);
 void bind_pad(nb::module_& module);
+void bind_item_table(nb::module_& module);
 void bind_pad_batch(nb::module_& module);
 void bind_packing(nb::module_& module);
 void bind_lazy(nb::module_& module);

@@ -88,5 +88,29 @@ TEST(batches_that_threads_share_equal_the_twin) {
   }
 }
 
+TEST(items_that_share_rows_equal_the_twin) {
+  Random random;
+  for (const ptrdiff_t width : {1, 5, 700}) {
+    const Sizes shape = {40, 1, width};
+    RandomItems items(random, 0, shape, 4);
+    std::vector<int64_t> origins;
+    const Bytes value = random.bytes(4);
+    Bytes actual(9 * 40 * width * 4), expected(actual.size());
+    for (size_t at = 0; at < expected.size(); ++at) expected[at] = value[at % 4];
+    for (int64_t origin = random.between(0, 3); origin < 9 * 40; origin += random.between(0, 3)) {
+      const ptrdiff_t length = random.between(1, 40 - origin % 40);
+      const Bytes data = random.bytes(length * width * 4);
+      items.items.push_back({{{0, length, 0}, {0, 1, 0}, {0, width, 0}}, {width * 4, 0, 4}, data});
+      std::copy(data.begin(), data.end(), expected.begin() + origin * width * 4);
+      origins.push_back(origin);
+      origin += length;
+    }
+    pad_items({actual.data(), 4, 9, kRank, shape.data(), value.data(), 4, nullptr, Cast::kExact,
+               origins.data(), origins.size()},
+              items);
+    CHECK(actual == expected);
+  }
+}
+
 }  // namespace
 }  // namespace tensorfill::testing

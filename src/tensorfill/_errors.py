@@ -1,13 +1,16 @@
 """The library's errors, and the quoting of values in their messages."""
 
-import importlib
 import reprlib
 from types import ModuleType
+
+from tensorfill._imports import import_module
 
 
 class TensorfillError(Exception):
     """The base of every error that tensorfill defines.
 
+    Examples
+    --------
     >>> issubclass(tensorfill.ShapeError, tensorfill.TensorfillError)
     True
     """
@@ -18,6 +21,8 @@ class TensorfillError(Exception):
 class FillValueError(TensorfillError, ValueError):
     """A value cannot be stored in the dtype under the chosen `cast`.
 
+    Examples
+    --------
     >>> tensorfill.scalar(300, "uint8")
     Traceback (most recent call last):
     tensorfill.FillValueError: fill_value 300 is outside uint8 [0, 255]; cast='saturate' clamps it
@@ -29,6 +34,8 @@ class FillValueError(TensorfillError, ValueError):
 class ShapeError(TensorfillError, ValueError):
     """A size, an offset, an axis or a layout option is wrong.
 
+    Examples
+    --------
     >>> tensorfill.full((2, -1), 0)
     Traceback (most recent call last):
     tensorfill.ShapeError: shape (2, -1) has the size -1; sizes are zero or more
@@ -40,6 +47,8 @@ class ShapeError(TensorfillError, ValueError):
 class TargetError(TensorfillError, ValueError):
     """The target cannot be written.
 
+    Examples
+    --------
     >>> tensorfill.fill(b"abc", 0)
     Traceback (most recent call last):
     tensorfill.TargetError: the target is read-only; fill a copy, or use full_like
@@ -51,6 +60,8 @@ class TargetError(TensorfillError, ValueError):
 class UnsupportedError(TensorfillError, TypeError):
     """No kernel or adapter exists for this kind of tensor, dtype or operation.
 
+    Examples
+    --------
     >>> tensorfill.fill([1, 2], 0)
     Traceback (most recent call last):
     tensorfill.UnsupportedError: a list is not a tensor; ...
@@ -62,6 +73,8 @@ class UnsupportedError(TensorfillError, TypeError):
 class DeviceError(TensorfillError, RuntimeError):
     """A device is missing, or cannot be used in this way.
 
+    Examples
+    --------
     >>> tensorfill.full(3, 0, device="abacus")
     Traceback (most recent call last):
     tensorfill.DeviceError: device 'abacus' is unknown; ...
@@ -99,6 +112,6 @@ def a_type(value: object) -> str:
 def import_optional(module: str, install: str, error: type[TensorfillError]) -> ModuleType:
     """Import a module that tensorfill does not require, or raise `error` saying what to install."""
     try:
-        return importlib.import_module(module)
+        return import_module(module)
     except ImportError as cause:
         raise error(f"{module} cannot be imported ({cause}); install {install}") from cause

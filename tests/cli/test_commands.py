@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorfill
-from tensorfill import _native, _registry
+from tensorfill import _native
 from tensorfill._bench.harness import Contest, Row, measure
 from tensorfill._cli.main import main
 
@@ -50,19 +50,3 @@ def test_a_mistake_is_one_line_and_status_2(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["bench", "--rounds", "0"])
     assert len(capsys.readouterr().err.splitlines()) == 2
-
-
-def test_every_declared_kernel_loads():
-    for kernel in tensorfill.kernels():
-        assert callable(_registry.KERNELS[kernel.primitive, kernel.backend])
-        assert kernel.dtypes
-        assert kernel.layouts
-
-
-def test_a_missing_kernel_lists_what_exists():
-    with pytest.raises(
-        tensorfill.UnsupportedError, match=r"no pad kernel for numpy\.ma.*runs on cpu"
-    ):
-        _registry.find_kernel("pad", "numpy.ma", np.dtype("f4"))
-    with pytest.raises(tensorfill.UnsupportedError, match="does not take object; it takes bool"):
-        _registry.find_kernel("fill", "torch", np.dtype(object))

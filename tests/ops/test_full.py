@@ -77,7 +77,7 @@ def test_the_native_shape_rule_equals_the_python_rule(sizes, itemsize):
         expected = check_shape(tuple(sizes), itemsize)
     except ShapeError:
         expected = None
-    assert _native.common_shape(sizes, itemsize) == expected
+    assert _native.try_shape(sizes, itemsize) == expected
 
 
 @pytest.mark.parametrize("like", ["numpy", "torch"])
@@ -142,7 +142,7 @@ def test_onnx_constant_of_shape():
 
 
 def test_unknown_kinds_and_devices():
-    with pytest.raises(tensorfill.UnsupportedError, match="'numpy', 'torch'"):
+    with pytest.raises(tensorfill.UnsupportedError, match=r"'numpy', .*'torch'"):
         full(2, 1, like="tensorflow")
     with pytest.raises(tensorfill.DeviceError, match="'abacus' is unknown"):
         full(2, 1, device="abacus")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._interop import adapter_for
+from tensorfill._dispatch.select import backend_of
 
 OURS = "tensorfill"
 # Torch's threads spin for up to 11 ms after an operation, which would slow whoever comes next.
@@ -30,7 +30,7 @@ class Unavailable(Exception):
 
 def host_arrays(result: Any) -> list[Any]:
     parts = result if isinstance(result, tuple) else (result,)
-    return [adapter_for(part).to_host(part) for part in parts]
+    return [backend_of(part).to_numpy(part) for part in parts]
 
 
 @dataclass

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tensorfill import _native
 from tensorfill._backends.cpu import limits
-from tensorfill._registry import devices, kernels
+from tensorfill._dispatch.registry import devices, kernels
 
 _PACKAGES = (
     *("tensorfill", "numpy", "ml_dtypes", "torch", "jax", "pyarrow", "transformers"),

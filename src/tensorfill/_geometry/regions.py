@@ -1,44 +1,38 @@
 """Strided regions of memory on any back end."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from tensorfill import _native
 from tensorfill._errors import TargetError
-from tensorfill._types import Array, DType, Shape, Widths
+from tensorfill._geometry.placement import Indices
+from tensorfill._types import Array, Shape, Widths
 
 
-class Region(NamedTuple):
-    """A tensor that may be written."""
+class Spans(NamedTuple):
+    """Intervals along one axis of a tensor. Each covers all of the other axes but `row_axis`."""
 
-    backend: str
-    memory: Any  # What that back end's kernels take: on the CPU, a NumPy array.
-    shape: Shape
-    dtype: DType
-    strides: tuple[int, ...] | None  # In bytes. None where elements cannot overlap.
-    layout: str = "strided"
+    axis: int
+    starts: Indices
+    stops: Indices
+    # Span i lies at index i of this earlier axis. With None, every span crosses all other axes.
+    row_axis: int | None
 
 
-def check_overlap(region: Region, value_shape: Shape, masked: bool) -> None:
-    """Refuse a fill whose elements share memory but would not all get the same bytes."""
-    if region.strides is None or 0 in region.shape or not (itemsize := region.dtype.itemsize):
-        return
-    value_sizes = (1,) * (len(region.shape) - len(value_shape)) + value_shape
-    axes = sorted(
-        (abs(stride), size, masked or value_size > 1)
-        for stride, size, value_size in zip(region.strides, region.shape, value_sizes, strict=True)
-        if size > 1
-    )
-    is_uniform = not (masked or value_shape) and all(step % itemsize == 0 for step, _, _ in axes)
-    extent = itemsize
-    for stride, size, varies in axes:
-        if stride < extent and not is_uniform and (stride or varies):
-            raise TargetError(
-                f"elements of the target share memory (shape {region.shape}, strides "
-                f"{region.strides}), so they cannot get different values; fill a copy"
-            )
-        extent += stride * (size - 1)
+def check_overlap(
+    shape: Shape, strides: Shape | None, itemsize: int, value_shape: Shape, is_masked: bool
+) -> None:
+    """Refuse a fill whose elements share memory but would not all get the same bytes.
+
+    `strides` are in bytes, and None where elements cannot share memory.
+    """
+    if strides and _native.elements_collide(shape, strides, itemsize, value_shape, is_masked):
+        raise TargetError(
+            f"elements of the target share memory (shape {shape}, strides {strides}), "
+            "so they cannot get different values; fill a copy"
+        )
 
 
 def repeated(value: Array, shape: Shape) -> Array:
@@ -66,6 +60,10 @@ def split_crops(shape: Shape, widths: Widths) -> tuple[tuple[slice, ...], Widths
     """
     window, padding = [], []
     for size, (before, after) in zip(shape, widths, strict=True):
+        if before >= 0 and after >= 0:  # A size may be symbolic, so compare it only if need be.
+            window.append(slice(None))
+            padding.append((before, after))
+            continue
         start, total = min(max(-before, 0), size), before + size + after
         kept = max(size + min(after, 0) - start, 0)
         leading = min(max(before, 0), total)

@@ -24,6 +24,18 @@ def as_integer(value: Any, name: str) -> int:
     raise ShapeError(f"{name} has {quote(value)}, a {type(value).__name__}; give an integer")
 
 
+def as_size(value: Any, name: str, smallest: int = 0) -> int:
+    size = as_integer(value, name)
+    if size < smallest:
+        raise ShapeError(f"{name} is {quote(size)}; it must be at least {smallest}")
+    return size
+
+
+def is_concrete(sizes: Sequence[Any]) -> bool:
+    """False if a size is a tracer's symbol. Comparing one would tie the graph to its value."""
+    return all(type(size) is int for size in sizes)
+
+
 def check_shape(shape: Shape, itemsize: int = 1) -> Shape:
     if len(shape) > MAX_RANK:
         raise ShapeError(f"the shape has {len(shape)} axes; the limit is {MAX_RANK}")
@@ -59,3 +71,10 @@ def axes_by_stride(strides: Sequence[int]) -> Shape:
 
 def inverse_permutation(axes: Shape) -> Shape:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def fortran_axes(shape: Shape, strides: Sequence[int] | None) -> Shape | None:
+    """The axes backward, if the strides grow from the first axis to the last; otherwise None."""
+    steps = [abs(step) for step, size in zip(strides or (), shape, strict=False) if size > 1]
+    is_fortran = len(steps) > 1 and steps[0] > 0 and steps == sorted(set(steps))
+    return tuple(reversed(range(len(shape)))) if is_fortran else None

@@ -44,7 +44,8 @@ def padded_size(longest: Sizes, multiple_of: int, buckets: tuple[int, ...] | Non
             longest = np.take(buckets, np.searchsorted(buckets, longest), mode="clip")
         else:
             longest = buckets[min(bisect_left(buckets, longest), len(buckets) - 1)]
-    rounded: Sizes = longest + -longest % multiple_of
+    # Inductor cannot simplify the shorter form with a remainder, when the size is symbolic.
+    rounded: Sizes = ((longest - 1) // multiple_of + 1) * multiple_of
     return rounded
 
 

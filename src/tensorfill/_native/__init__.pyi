@@ -1,16 +1,13 @@
-"""The C++ core. A `common_` or `_number` function takes the usual input quickly and declines the
-rest, with None or False; the Python rule then decides, and words any error."""
+"""The C++ core, for host memory only. A `try_` function is a fast path: for input that it does not
+take, mistakes included, it gives None or False, and the caller runs its general code."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, overload
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tensorfill._types import Array, DType, Shape, Widths
 
 LARGE_BYTES: int
 MAX_THREADS: int
-MIN_BYTES_FOR_BORDERS: int
 PAGE_BYTES: int
 
 def register_format(
@@ -25,47 +22,30 @@ def register_format(
     infinity_bits: int,
     /,
 ) -> None: ...
-def register_spelling(spelling: str | type, dtype: DType, /) -> None: ...
-def register_limit_type(kind: type, /) -> None: ...
-def remember_value(value: object, dtype: DType | None, cast: str, item: Array, /) -> None:
-    """The 0-d array that a Limit or an exact str gives. Nothing may write to it afterwards."""
+def try_value(value: object, dtype: DType | None, cast: object, /) -> Array | None:
+    """A number as a new 0-d array, a list of numbers as a vector, or an array of `dtype` itself."""
 
-def common_value(value: object, dtype: object, cast: object, /) -> Array | None:
-    """A single number as a new 0-d array, or a list of several plain ones as a vector."""
+def try_shape(shape: object, itemsize: int, /) -> Shape | None:
+    """From an int, or a list or tuple of them, if its bytes fit 63 bits."""
 
-def common_shape(shape: object, itemsize: int, /) -> Shape | None: ...
-def register_torch(
-    torch: object,
-    numpy_dtypes: dict[Any, DType],
-    torch_dtypes: dict[DType, Any],
-    forward_ad_globals: dict[str, Any],
-    increment_version: Callable[[tuple[Any]], None],
-    recorders: tuple[Callable[[], object], ...],
-    /,
-) -> None: ...
-def common_tensor_view(tensor: object, /) -> Array | None:
-    """The memory of a plain torch tensor that autograd does not follow."""
+def try_widths(pad_width: object, shape: Shape, itemsize: int, /) -> tuple[Widths, Shape] | None:
+    """The widths and the padded shape, from an int, a pair or a pair for each axis. No crops."""
 
-def common_new_tensor(shape: Shape, dtype: DType, /) -> Array | None:
-    """The memory of a new, small CPU tensor, which is its base."""
+def try_fill(target: object, value: object, mask: object, cast: object, /) -> bool:
+    """`fill` for what `try_value` and `can_fill` take."""
+
+def try_full(shape: object, value: object, dtype: object, cast: object, /) -> Array | None:
+    """`full` in C order, for what `try_shape` and `try_value` take."""
+
+def integer_range(integers: Array, /) -> tuple[int, int]:
+    """The lowest and the highest of dense int64, or zeros if there are none."""
 
 def convert(target: Array, source: Array | list[Any], cast: str, start: int, /) -> int:
     """Convert a vector's elements from `start` on; return the index of the first one declined."""
 
-def empty(shape: Shape, dtype: DType, /) -> Array: ...
-def transpose_in_place(array: Array, axes: Shape, /) -> None:
-    """For an array that nobody else holds yet: unlike a view, it goes on owning its data."""
+def empty(shape: Shape, dtype: DType, axes: Shape | None = None, /) -> Array:
+    """`axes` give the memory order, outermost first. A large array comes from the block cache."""
 
-def view_storage(
-    address: int,
-    storage_bytes: int,
-    item_offset: int,
-    shape: Shape,
-    item_strides: tuple[int, ...],
-    dtype: DType,
-    owner: object,
-    /,
-) -> Array | None: ...
 def view_dlpack(
     capsule: object, find_dtype: Callable[[int, int, int], DType], /
 ) -> Array | None: ...
@@ -76,115 +56,88 @@ def simplify_walk(
     """From (size, target stride, value stride, mask stride) for each axis, give the three start
     offsets and the fewest axes that make the same walk, innermost first. See native/walk.h."""
 
-def fill(target: Array, value: Array, mask: Array | None, /) -> bool:
-    """False, with nothing written, for objects, records, another dtype or a read-only target."""
+def elements_collide(
+    shape: Shape, strides: Shape, itemsize: int, value_shape: Shape, is_masked: bool, /
+) -> bool:
+    """Whether elements share memory and would not all get the same bytes."""
 
-def full(shape: Shape, value: Array, /) -> Array | None:
+def can_fill(target: object, value: object, mask: object, /) -> bool:
+    """Whether these are exact arrays that `fill` may take as they are: the value and the boolean
+    mask, which may be None, broadcast to the target and lie apart from it, and none collide."""
+
+def fill(target: Any, value: Array, mask: Array | None, /) -> bool:
+    """False, with nothing written, for records, masked objects, or an unsuitable target."""
+
+def fill_spans(
+    target: Array, value: Array, axis: int, starts: Array, stops: Array, row_axis: int | None, /
+) -> bool:
+    """For the fields of a Spans record. False, with nothing written, for objects and records."""
+
+def full(shape: Shape, value: Array, axes: Shape | None, /) -> Array | None:
     """None for objects."""
 
-def pad(source: Array, widths: Widths, value: Array, out: Array, /) -> bool:
-    """False unless `out` is C-ordered bytes and `value` has the shape of its last axes."""
+def pad(source: Array, widths: object, value: Array, out: Array | None, /) -> Array | None:
+    """None, with nothing written, unless `try_widths` takes the widths, the elements are bytes
+    without fields, `out` is in C order and `value` has the shape of the result's last axes."""
 
-def pad_batch(
-    out: Array,
-    table: ItemTable,
-    rules: Sequence[tuple[int, int, int, bool]],
-    value: Array,
-    cast: str,
-    /,
+def write_items(
+    out: Array, table: ItemTable, placement: Any, value: Array, cast: str, is_guess: bool, /
 ) -> list[int] | None:
-    """The items that need the Python rule, whose slots are unspecified. None for objects."""
+    """Write a batch, converting numbers on the way. Return the placed items that it could not
+    convert or that have changed, whose places hold garbage, or None if `out` holds objects.
 
-def shortcut(
-    function: Callable[..., Any],
-    kernel: Callable[..., Any] | None,
-    under_hook: Callable[[Any], Any],
-    names: tuple[str, ...],
-    last_defaults: tuple[Any, ...],
-    positional_only: int,
-    positional: int,
-    /,
-) -> Callable[..., Any]:
-    """While a frame evaluation hook is set, `under_hook(function)` is called in its place."""
+    `is_guess` says that the dtype was taken from a list's first number, so that a number which
+    would have changed the dtype fails too.
+    """
 
-# These take all the arguments of the public function of their name, in order.
-def fill_number(*arguments: object) -> Any: ...
-def full_number(*arguments: object) -> Any: ...
-def full_like_number(*arguments: object) -> Any: ...
-def pad_number(*arguments: object) -> Any: ...
-def sequence_mask_number(*arguments: object) -> Any: ...
-def mask_number(
-    lengths: Array,
-    length: int,
-    dtype: object,
-    side: int,
-    keep: object,
-    pad: object,
-    is_tensor: bool,
-    /,
-) -> Any: ...
-def common_layout(table: ItemTable, options: tuple[Any, ...], /) -> tuple[Any, ...] | None:
-    """A BatchLayout's fields as plain tuples."""
-
-def pad_batch_number(
-    table: ItemTable,
-    options: tuple[Any, ...],
-    number: object,
-    dtype: DType | None,
-    cast: object,
-    stage: Callable[[Shape, DType], Array] | None,
-    /,
-) -> tuple[Array, Array, tuple[Any, ...]] | None:
-    """The values, the lengths, and a BatchLayout's fields as plain tuples."""
+def write_marks(out: Array, marks: Array, placement: Any, pad: Array, /) -> bool:
+    """Write a mask or positions. False, with nothing written, for objects."""
 
 def pack_blocks(texels: Array, source: Array, /) -> None:
     """Write the source's 2x2 blocks to the start of contiguous texels of its item size."""
 
 def unpack_blocks(target: Array, texels: Array, /) -> None: ...
 
+class TensorReader:
+    def __init__(
+        self, types: tuple[type, ...], dtypes: dict[Any, DType], exchange_api: object, /
+    ) -> None: ...
+    def view(self, tensor: object, is_new: bool, /) -> Array | None:
+        """An array over a tensor whose host bytes are its values. Its base is the tensor."""
+
+    def outgrows_storage(self, tensor: object, /) -> bool: ...
+
 class ItemTable:
-    @overload
-    @staticmethod
-    def from_sequence(
-        items: Iterable[object], to_array: Callable[[Any, int], Array], /
-    ) -> ItemTable:
-        """`to_array(item, index)` is called for all but plain tensors and lists of numbers."""
+    items: tuple[Any, ...]
+    # The indices of the items that it could not read, or None if there are none.
+    unread: list[int] | None
+    # The largest size on each axis: () if no item has a rank, and None if their ranks differ.
+    largest: Shape | None
+    varying_axes: int  # Bit n is set if the sizes on axis n differ.
+    dtypes: list[DType]  # Of the arrays and tensors that have elements.
+    first_number_dtype: DType | None  # Of the first number in the first list.
+    has_empty_items: bool
+    # While true, writing first checks that no item has moved. Clear it only if none of the
+    # caller's code can have run since the table was made.
+    may_be_stale: bool
+    # These three are of the tensors that the reader took.
+    tensor_count: int
+    has_gradients: bool
+    has_opaque_tensors: bool
 
-    @overload
-    @staticmethod
-    def from_sequence(items: Iterable[object], to_array: None, /) -> ItemTable | None: ...
-    @staticmethod
-    def from_alike_tensors(items: Iterable[object], /) -> ItemTable | None:
-        """If all are torch tensors of one dtype, device and non-zero rank, in autograd or not."""
-
+    def __init__(self, items: Sequence[object], reader: TensorReader | None, /) -> None: ...
     @staticmethod
     def from_runs(segments: list[tuple[Array, Array, Array]], axis: int, /) -> ItemTable:
         """Each segment is values, with the int64 starts and stops of its items along `axis`."""
 
-    @staticmethod
-    def from_corners(source: Array, shapes: Array, /) -> ItemTable:
-        """Each item is the leading corner of `source` that has its row of `shapes` as shape."""
-
-    def summary(self) -> tuple[int, int, Shape, Shape, tuple[DType, ...], DType | None]:
-        """The count, the rank (-1 if they differ, 0 if there are only empty lists), the smallest
-        and largest sizes, the arrays' dtypes, and the dtype of the first number in a list."""
-
     def __len__(self) -> int: ...
     def shape(self, index: int, /) -> Shape:
-        """An empty list's is ()."""
+        """() for an empty item that takes its rank from the others."""
 
-    def has_placeholders(self) -> bool:
-        """Whether from_alike_tensors met any whose values the CPU kernel cannot read."""
+    def extents(self, axis: int, /) -> Array: ...
+    def scan_lists(self) -> tuple[list[Any], list[int]]:
+        """The numbers that decide the lists' dtype, and the lists that hold something else."""
 
-    def first_tensor(self) -> Any: ...
-    def item(self, index: int, /) -> Array | Sequence[Any]: ...
-    def scan_lists(self) -> tuple[list[DType], int | None, list[int]]:
-        """The dtypes of listed numbers other than Python ints, the lowest of those ints, and the
-        lists that hold something else."""
-
-    def lengths(
-        self, rules: tuple[tuple[int, int, int, bool], ...], /
-    ) -> np.ndarray[Any, np.dtype[np.int64]]: ...
     def may_overlap(self, array: Array, /) -> bool: ...
 
 MAX_PACKED_ITEMS: int

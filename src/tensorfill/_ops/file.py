@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorfill._backends import untraced
 from tensorfill._errors import UnsupportedError, import_optional, quote
 from tensorfill._files import writing
 from tensorfill._files.npy import npy_header
-from tensorfill._interop.base import Destination
-from tensorfill._ops.arguments import read_shape
-from tensorfill._ops.full import full_in
-from tensorfill._types import Array, Cast, DType, Shape
+from tensorfill._ops.arguments import read_any_dtype
+from tensorfill._ops.full import read_constant
+from tensorfill._types import Cast, DType
 
 # A run that is over sooner shows no bar unless one was asked for.
 _QUIET_SECONDS = 1.0
@@ -56,16 +56,6 @@ def _progress_bar(progress: bool | None, total: int) -> Iterator[Callable[[int],
         yield lambda size: bar().update(size)
 
 
-class _FileDestination(Destination):
-    def __init__(self, path: str, overwrite: bool, progress: bool | None) -> None:
-        self._path, self._overwrite, self._progress = path, overwrite, progress
-
-    def full(self, shape: Shape, value: Array, axes: Shape | None) -> Any:
-        header = npy_header(shape, value)
-        with _progress_bar(self._progress, math.prod(shape) * value.itemsize) as advance:
-            return writing.full_file(self._path, header, shape, value, self._overwrite, advance)
-
-
 def _read_path(path: Any) -> str:
     try:
         text = os.fsdecode(path)
@@ -77,6 +67,7 @@ def _read_path(path: Any) -> str:
     return text
 
 
+@untraced
 def full_file(
     path: str | bytes | os.PathLike[str] | os.PathLike[bytes],
     shape: Any,
@@ -89,10 +80,35 @@ def full_file(
 ) -> "np.memmap[Any, DType]":
     """Write a .npy file of `fill_value` in constant memory, and return it as a writable memmap.
 
-    The space is reserved first, and the file appears whole or not at all. An existing file is
-    replaced only with `overwrite`, and only once the new one is on disk. `progress` turns the
-    bar on or off; by default long runs show it on a terminal, if tqdm is installed.
+    The space is reserved first, and the file appears whole or not at all.
 
+    Parameters
+    ----------
+    path : str or path-like
+        The file's name.
+    shape, fill_value, dtype, cast
+        As for `full`.
+    overwrite : bool, default False
+        Whether an existing file is replaced, which happens only once the new one is on disk.
+    progress : bool, optional
+        Whether to show a bar. By default long runs show it on a terminal, if tqdm is installed.
+
+    Returns
+    -------
+    numpy.memmap
+        The file's array.
+
+    Raises
+    ------
+    FillValueError, ShapeError
+        As for `full`.
+    UnsupportedError
+        A .npy file cannot hold the dtype.
+    OSError
+        The file exists, cannot be written, or does not fit on the disk.
+
+    Examples
+    --------
     >>> table = tensorfill.full_file("table.npy", (2, 3), -1, "int32", overwrite=True)
     >>> np.load("table.npy")
     array([[-1, -1, -1],
@@ -102,8 +118,8 @@ def full_file(
     for name, flag in (("overwrite", overwrite), ("progress", progress)):
         if not (flag is None or isinstance(flag, int | np.bool)):
             raise UnsupportedError(f"{name} is {quote(flag)}; give True or False")
-    destination = _FileDestination(_read_path(path), overwrite, progress)
-    result: np.memmap[Any, DType] = full_in(
-        destination, read_shape(shape), fill_value, dtype, "C", cast
-    )
-    return result
+    name, chosen = _read_path(path), None if dtype is None else read_any_dtype(dtype)
+    sizes, value = read_constant(shape, fill_value, chosen, cast)
+    header = npy_header(sizes, value)
+    with _progress_bar(progress, math.prod(sizes) * value.itemsize) as advance:
+        return writing.full_file(name, header, sizes, value, overwrite, advance)

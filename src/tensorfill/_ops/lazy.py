@@ -2,29 +2,44 @@
 
 from typing import Any
 
+from tensorfill._backends import untraced
 from tensorfill._files import lazy
-from tensorfill._interop.base import Destination
-from tensorfill._ops.arguments import read_shape
-from tensorfill._ops.full import full_in
-from tensorfill._types import Array, Cast, Shape
+from tensorfill._ops.arguments import read_any_dtype
+from tensorfill._ops.full import read_constant
+from tensorfill._types import Array, Cast
 
 
-class _LazyDestination(Destination):
-    def full(self, shape: Shape, value: Array, axes: Shape | None) -> Any:
-        return lazy.full_lazy(shape, value)
-
-
+@untraced
 def full_lazy(shape: Any, fill_value: Any, dtype: Any = None, *, cast: Cast = "checked") -> Array:
-    """A writable NumPy array of `fill_value` that takes memory only for the pages written.
+    """Return a writable NumPy array of `fill_value` that takes memory only for the pages written.
 
     It suits data that is mostly read: writing all of it is several times slower than with `full`.
     Memory is not reserved, so running out of it happens at a write and ends the process. Small
     arrays, objects, and any array on a system other than Linux are filled at once.
 
+    Parameters
+    ----------
+    shape, fill_value, dtype, cast
+        As for `full`.
+
+    Returns
+    -------
+    numpy.ndarray
+        In C order. It does not own its data.
+
+    Raises
+    ------
+    FillValueError, ShapeError
+        As for `full`.
+    MemoryError
+        The system has no address space or mappings left for it.
+
+    Examples
+    --------
     >>> raster = tensorfill.full_lazy((10_000, 10_000), "nan", "float32")
     >>> raster[5, 1] = 2
     >>> raster[5, :3]
     array([nan,  2., nan], dtype=float32)
     """
-    result: Array = full_in(_LazyDestination(), read_shape(shape), fill_value, dtype, "C", cast)
-    return result
+    chosen = None if dtype is None else read_any_dtype(dtype)
+    return lazy.full_lazy(*read_constant(shape, fill_value, chosen, cast))

@@ -1,133 +1,325 @@
-"""Constant padding around one tensor."""
+"""Padding around one tensor."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 
-from tensorfill._errors import ShapeError, TargetError, quote
-from tensorfill._geometry.regions import Region, check_overlap, padded_shape, split_crops
-from tensorfill._geometry.shapes import as_integer
-from tensorfill._interop import adapter_for
-from tensorfill._interop.base import HOST, Adapter
-from tensorfill._ops.arguments import as_tensor, read_integers, read_shape
-from tensorfill._ops.fill import value_for, write
-from tensorfill._ops.shortcuts import shortcut
-from tensorfill._registry import find_kernel
-from tensorfill._types import Array, Cast, DType, Shape, Widths
+from tensorfill import _native
+from tensorfill._backends import is_eager, traceable
+from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.fast_paths import enabled
+from tensorfill._dispatch.select import backend_of, find_backend, host
+from tensorfill._errors import ShapeError, UnsupportedError, a_type, quote
+from tensorfill._geometry.borders import EdgeMode
+from tensorfill._geometry.regions import padded_shape, split_crops
+from tensorfill._ops.arguments import read_input, read_value
+from tensorfill._ops.widths import read_constant_values, read_widths
+from tensorfill._ops.writing import announce_write, check_out, value_for, write
+from tensorfill._types import Array, Cast, DType, Operand, Shape, Tensor, TensorT, Widths
 from tensorfill._values.conversion import fit_value
+from tensorfill._values.rounding import check_cast
+
+Mode = Literal["constant"] | EdgeMode
+_EDGE_MODES = get_args(EdgeMode)
 
 
-@shortcut("pad_number")
+class _Default(int):
+    """A 0 that the caller did not give."""
+
+
+_ZERO = _Default(0)
+
+
+@overload
 def pad(
-    x: Any, /, pad_width: Any, *, fill_value: Any = 0, out: Any = None, cast: Cast = "checked"
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: TensorT,
+    cast: Cast = "checked",
+) -> TensorT: ...
+@overload
+def pad(
+    x: TensorT,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: None = None,
+    cast: Cast = "checked",
+) -> TensorT: ...
+@overload
+def pad(
+    x: Sequence[Any],
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: None = None,
+    cast: Cast = "checked",
+) -> Array: ...
+@overload
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: Any = None,
+    cast: Cast = "checked",
+) -> Any: ...
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = _ZERO,
+    constant_values: Any = None,
+    out: Any = None,
+    cast: Cast = "checked",
 ) -> Any:
-    """`x` with `fill_value` around it. `pad_width` is as in np.pad, and a negative width crops.
+    """Return `x` with padding around it, as `np.pad` does.
 
+    Parameters
+    ----------
+    x : tensor or nested sequences
+        What is padded.
+    pad_width : int, pair, sequence of pairs, or dict
+        The widths before and after each axis, first axis first; a dict maps axes to theirs.
+        A negative width crops first.
+    mode : {"constant", "edge", "reflect", "symmetric", "wrap"}, default "constant"
+        As in NumPy, at any rank and width.
+    fill_value : scalar or array-like, default 0
+        The constant. It broadcasts to the result, so it may be a colour.
+    constant_values : scalar, pair or sequence of pairs, optional
+        NumPy's form of the constant, in place of `fill_value`: one before and after each axis.
+    out : tensor, optional
+        Of exactly the result's shape and dtype. It may overlap `x`.
+    cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
+        What may happen to a constant that the dtype cannot hold exactly.
+
+    Returns
+    -------
+    tensor
+        `out`, or a new tensor of the kind, device, dtype and memory order of `x`.
+
+    Raises
+    ------
+    ShapeError
+        The widths or `out` do not fit, or a copying mode would extend an empty axis.
+    FillValueError
+        The dtype cannot hold a constant under `cast`.
+    TargetError
+        `out` is read-only or of another dtype.
+    UnsupportedError
+        The mode is unknown, or a constant is given twice or with a copying mode.
+
+    Examples
+    --------
     >>> tensorfill.pad(np.array([[1, 2, 3]]), ((0, 1), (1, -1)), fill_value=9)
     array([[9, 1, 2],
            [9, 9, 9]])
+    >>> tensorfill.pad([1, 2, 3], 3, "reflect")
+    array([2, 3, 2, 1, 2, 3, 2, 1, 2])
     """
-    x = as_tensor(x, "x")
-    adapter = adapter_for(x)
-    source = adapter.pad_source(x)
-    if source is None:
-        shape, dtype = adapter.shape(x), adapter.dtype(x)
-    else:
-        shape, dtype = source.shape, source.dtype
-    widths = _read_widths(pad_width, shape)
-    result_shape = read_shape(padded_shape(shape, widths), dtype.itemsize)
-    value = value_for(dtype, fill_value, cast)
-    if value.ndim:
-        value = fit_value(value, result_shape)
-    region = None if out is None else check_out(out, result_shape, dtype)
-
-    if min(map(min, widths), default=0) < 0:
-        window, widths = split_crops(shape, widths)
-        x, source = (adapter.crop(x, window), None) if source is None else (x, source[window])
-    if source is None:
-        return adapter.pad(x, widths, value, out)
-
-    kernel = find_kernel("pad", "cpu", dtype)
-    if region is not None:
-        return _pad_into(out, region, source, widths, value)
-    destination = adapter.destination(x, None)
-    if destination is HOST:
-        return kernel(source, widths, value)
-    return destination.publish(
-        kernel(source, widths, value, destination.stage(result_shape, dtype))
-    )
+    given = None if fill_value is _ZERO else [fill_value]
+    is_array = type(x) is np.ndarray and type(mode) is str and "pad" in enabled and is_eager()
+    if is_array and mode == "constant" and constant_values is None and out is None:
+        value = None if x.flags.fnc else _native.try_value(given[0] if given else 0, x.dtype, cast)
+        if value is not None and (result := _native.pad(x, pad_width, value, None)) is not None:
+            return result
+    return _pad(x, pad_width, mode, given, constant_values, out, cast)
 
 
-def _pad_into(out: Any, region: Region, source: Array, widths: Widths, value: Array) -> Any:
-    adapter: Adapter = adapter_for(out)
-    kernel = find_kernel("pad", "cpu", source.dtype)
-    if region.backend == "cpu" and not any(
-        np.may_share_memory(region.memory, each) for each in (source, value)
-    ):
-        kernel(source, widths, value, np.asarray(region.memory))
-        adapter.written(out, region)
-    else:
-        write(adapter, out, region, kernel(source, widths, value))
-    return out
-
-
-def check_out(out: Any, shape: Shape, dtype: DType) -> Region:
-    region = adapter_for(out).writable(out)
-    if region.shape != shape:
-        raise ShapeError(
-            f"out has shape {region.shape}, and the result {shape}; they must be equal"
-        )
-    if region.dtype != dtype:
-        raise TargetError(
-            f"out is of {region.dtype}, and the result of {dtype}; they must be equal"
-        )
-    check_overlap(region, (), masked=True)
-    return region
-
-
-def _read_widths(pad_width: Any, shape: Shape) -> Widths:
-    rank = len(shape)
-    if type(pad_width) is int:
-        widths: Widths = ((pad_width, pad_width),) * rank
-    elif _are_pairs(pad_width, rank):
-        widths = tuple(pad_width)
-    elif isinstance(pad_width, Mapping):
-        by_axis = [(0, 0)] * rank
-        for given, width in pad_width.items():
-            if not -rank <= (axis := as_integer(given, "pad_width")) < rank:
-                raise ShapeError(f"pad_width names axis {quote(axis)}, and x has {rank} axes")
-            (by_axis[axis],) = _broadcast_widths(width, 1)
-        widths = tuple(by_axis)
-    else:
-        widths = _broadcast_widths(pad_width, rank)
-    for axis, (size, (before, after)) in enumerate(zip(shape, widths, strict=True)):
-        if before + size + after < 0:
-            raise ShapeError(
-                f"pad_width crops {quote(-before - after)} elements from axis {axis}, "
-                f"which has {size}"
+@traceable
+def _pad(
+    x: Any,
+    pad_width: Any,
+    mode: Mode,
+    fill_values: list[Any] | None,
+    constant_values: Any,
+    out: Any,
+    cast: Cast,
+) -> Any:
+    """`fill_values` holds the caller's `fill_value`, or is None if there was none."""
+    given = fill_values[0] if fill_values else 0
+    is_constant = type(mode) is str and mode == "constant" and constant_values is None
+    if not is_constant:
+        _check_mode(mode, bool(fill_values), constant_values is not None, cast)
+    if type(x) in (list, tuple):
+        x = _read_list(x, given if constant_values is None else constant_values, cast)
+    backend, x = read_input(x, "x")
+    is_simple = is_constant and out is None and "pad" in enabled
+    if is_simple and (result := _try_pad_on_host(backend, x, pad_width, given, cast)) is not None:
+        return result
+    shape, dtype = backend.shape(x), backend.dtype(x)
+    widths, padded = read_widths(pad_width, shape, dtype.itemsize)
+    filler: Any = mode
+    if is_constant:
+        filler = value_for(backend, x, given, cast, padded)
+        filler = fit_value(filler, padded) if filler.ndim else filler
+    elif constant_values is not None:
+        pairs = read_constant_values(constant_values, len(shape), dtype)
+        steps = _one_side_at_a_time(widths, pairs, partial(_constant, backend, dtype, cast))
+    if out is not None:
+        check_out(out, padded, dtype)
+    if constant_values is not None:
+        *earlier, (widths, filler) = steps
+        for step_widths, value in earlier:
+            x = _pad_once(
+                backend, x, step_widths, value, padded_shape(shape, step_widths), shape, None
             )
-    return widths
+            shape = backend.shape(x)
+    return _pad_once(backend, x, widths, filler, padded, shape, out)
 
 
-def _are_pairs(pad_width: Any, rank: int) -> bool:
-    return (
-        type(pad_width) in (tuple, list)
-        and len(pad_width) == rank
-        and all(
-            type(pair) is tuple and len(pair) == 2 and type(pair[0]) is type(pair[1]) is int
-            for pair in pad_width
+def _try_pad_on_host(
+    backend: Backend, x: Tensor, pad_width: Any, fill_value: Any, cast: Cast
+) -> Tensor | None:
+    """The fast path for a framework's dense host memory, a number and widths without crops."""
+    source = backend._host_view(x)
+    if source is None or source is x or not source.flags.c_contiguous:
+        return None
+    value = _native.try_value(fill_value, source.dtype, cast)
+    found = _native.try_widths(pad_width, source.shape, source.itemsize)
+    if value is None or value.ndim or found is None:
+        return None
+    (widths, padded), device = found, backend.device(x)
+    result = _native.pad(source, widths, value, backend._stage(padded, source.dtype, device))
+    return None if result is None else backend.upload(result, device)
+
+
+def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast: Cast) -> None:
+    check_cast(cast)
+    if not isinstance(mode, str) or mode not in ("constant", *_EDGE_MODES):
+        raise UnsupportedError(
+            f"mode is {quote(mode)}; give one of constant, {', '.join(_EDGE_MODES)}"
         )
-    )
+    if has_fill_value and has_constant_values:
+        raise UnsupportedError("fill_value and constant_values both give the constant; give one")
+    if mode != "constant" and (has_fill_value or has_constant_values):
+        name = "fill_value" if has_fill_value else "constant_values"
+        raise UnsupportedError(f"{name} is for mode='constant', and mode={mode!r} copies from x")
 
 
-def _broadcast_widths(pad_width: Any, rank: int) -> Widths:
-    given = read_integers(pad_width, "pad_width")
-    try:
-        pairs = np.broadcast_to(given, (rank, 2))
-    except ValueError:
-        raise ShapeError(
-            f"pad_width has shape {given.shape}; give one width, one (before, after) pair, "
-            f"or a pair for each of the {rank} axes, first axis first"
-        ) from None
-    return tuple(map(tuple, pairs.tolist()))
+def _read_list(x: Any, fill_value: Any, cast: Cast) -> Array:
+    """A list has no dtype of its own, so it gets one that suits the constant too."""
+    array: Array = read_input(x, "x")[1]
+    is_empty_list = array.size == 0 and not _holds_tensor(x)
+    if is_empty_list:
+        return array.astype(read_value(fill_value, None, cast).dtype)
+    if array.dtype.kind in "US":
+        needed = read_value(fill_value, np.dtype(array.dtype.type), cast).dtype
+        return array.astype(needed) if needed.itemsize > array.itemsize else array
+    return array
+
+
+def _holds_tensor(x: Any) -> bool:
+    while type(x) in (list, tuple) and x:
+        x = x[0]
+    return find_backend(x) is not None
+
+
+def _constant(backend: Backend, dtype: DType, cast: Cast, given: Any) -> Operand:
+    return read_value(given, dtype, cast, "constant_values", backend)
+
+
+def _one_side_at_a_time(
+    widths: Widths, pairs: Sequence[tuple[Any, Any]], encode: Callable[[Any], Operand]
+) -> list[tuple[Widths, Operand]]:
+    """Steps that each pad with one constant. Later axes decide the corners, as in NumPy."""
+    values = {id(each): encode(each) for pair in pairs for each in pair}
+    if len(values) <= 1:
+        return [(widths, next(iter(values.values()), None))]
+    steps = []
+    for axis, ((before, after), pair) in enumerate(zip(widths, pairs, strict=True)):
+        sides = [((before, 0), pair[0]), ((0, after), pair[1])]
+        # A crop may reach into the padding on its other side, so it comes second.
+        for width, given in sides[:: -1 if before < 0 else 1]:
+            if any(width):
+                only = tuple(width if at == axis else (0, 0) for at in range(len(widths)))
+                steps.append((only, values[id(given)]))
+    return steps or [(widths, values[id(pairs[0][0])])]
+
+
+def _pad_once(
+    backend: Backend,
+    x: Tensor,
+    widths: Widths,
+    filler: Any,
+    padded: Shape,
+    shape: Shape,
+    out: Tensor | None,
+) -> Tensor:
+    """`filler` is a value or a copying mode. `shape` is that of `x`, and `out` is checked."""
+    if not widths:
+        filler = "edge"  # Without an axis there is nothing to fill.
+    is_mode = isinstance(filler, str)
+    source = backend._host_view(x) if is_mode or type(filler) is np.ndarray else None
+    kernels = backend if source is None else host().backend
+    if source is None:
+        backend._check_readable(source := x)
+    elif source.shape != shape:
+        raise ShapeError("x changed its shape while the arguments were being read")
+    for before, after in widths:
+        if before < 0 or after < 0:
+            window, widths = split_crops(shape, widths)
+            shape = kernels.shape(source := kernels.view(source, window))
+            break
+    run: Callable[..., Tensor] = kernels.pad_edges if is_mode else kernels.pad
+    if is_mode:
+        _check_extensible(shape, widths, filler)
+    if out is not None:
+        _pad_into(out, kernels, run, source, widths, filler)
+        return out
+    if kernels is backend:
+        return run(source, widths, filler, None)
+    device = backend.device(x)
+    staged = backend._stage(padded, source.dtype, device, backend._padded_axes(x))
+    return backend.upload(run(source, widths, filler, staged), device)
+
+
+def _check_extensible(shape: Shape, widths: Widths, mode: str) -> None:
+    for axis, (size, pair) in enumerate(zip(shape, widths, strict=True)):
+        if size == 0 and any(pair):
+            raise ShapeError(
+                f"axis {axis} has no element for mode={mode!r} to copy; use mode='constant'"
+            )
+
+
+def _pad_into(
+    out: Tensor,
+    kernels: Backend,
+    run: Callable[..., Tensor],
+    source: Tensor,
+    widths: Widths,
+    filler: Any,
+) -> None:
+    owner = backend_of(out)
+    region = owner._writable(out)
+    is_on_host = kernels is host().backend
+    if not is_on_host and owner is not kernels:
+        raise UnsupportedError(f"out is {a_type(out)}, and {kernels._advice_on_out}")
+    target = region.memory if is_on_host else out
+    inputs = [source, filler] if is_on_host and not isinstance(filler, str) else [source]
+    if is_on_host and region.backend is not kernels:
+        write(owner, out, run(source, widths, filler, None))
+    elif any(kernels._may_overlap(target, each) for each in inputs):
+        result = run(source, widths, filler, None)
+        write(owner, out, result) if is_on_host else kernels.copy(out, result)
+    else:
+        announce_write(owner, out, region)
+        run(source, widths, filler, target)

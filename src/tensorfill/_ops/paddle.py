@@ -4,13 +4,13 @@ import math
 from numbers import Integral
 from typing import Any
 
+from tensorfill._backends import untraced
+from tensorfill._dispatch.select import backend_of, find_backend, find_destination
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
 from tensorfill._geometry.shapes import as_integer
-from tensorfill._interop import adapter_for, find_adapter, find_destination
-from tensorfill._ops.arguments import as_tensor, read_integers, read_shape, read_sizes
+from tensorfill._ops.arguments import as_tensor, read_integers, read_sizes
 from tensorfill._ops.full import full_in
 from tensorfill._ops.ragged import Ragged
-from tensorfill._ops.shortcuts import shortcut
 
 # VarType in Paddle's framework.proto. Its newer DataType enum is numbered differently.
 _DTYPE_CODES = {
@@ -51,7 +51,7 @@ def _first_element(tensor: Any) -> int:
     return int(sizes.flat[0])
 
 
-@shortcut()
+@untraced
 def fill_constant(
     *,
     shape: Any = (),
@@ -65,11 +65,43 @@ def fill_constant(
     like: Any = None,
     device: Any = None,
 ) -> Any:
-    """A constant tensor. `force_cpu` puts it in host memory whatever the device.
+    """Return a constant tensor, as Paddle's `fill_constant` operator does.
 
-    `shape_tensor` beats `shape_tensor_list`, which beats `shape`. `value_tensor` beats a
-    non-empty `str_value`, which beats `value`.
+    Parameters
+    ----------
+    shape : sequence of int
+        The shape, unless one of the next two is given.
+    value : scalar, default 0.0
+        The value under ``cast="truncate"``, unless `value_tensor` or `str_value` is given.
+    dtype : int or dtype, default 5
+        A code of Paddle's VarType, where 5 is float32, or any dtype.
+    shape_tensor : tensor, optional
+        The shape. It comes before `shape_tensor_list`.
+    shape_tensor_list : sequence of tensors, optional
+        One size in each.
+    str_value : str, optional
+        The value as text, which keeps all digits of a large integer.
+    value_tensor : tensor, optional
+        One element. It comes before `str_value`.
+    force_cpu : bool, default False
+        Whether the result is in host memory whatever the device.
+    like, device : optional
+        As for `full`. By default those of the first input tensor that is not NumPy's.
 
+    Returns
+    -------
+    tensor
+        The constant.
+
+    Raises
+    ------
+    FillValueError, ShapeError, DeviceError
+        As for `full`.
+    UnsupportedError
+        The dtype's code is unknown.
+
+    Examples
+    --------
     >>> from tensorfill import paddle
     >>> paddle.fill_constant(shape=[2], str_value="9007199254740993", dtype=3)
     array([9007199254740993, 9007199254740993])
@@ -77,7 +109,7 @@ def fill_constant(
     inputs = []
     if value_tensor is not None:
         value = as_tensor(value_tensor, "value_tensor")
-        if math.prod(given := adapter_for(value).shape(value)) != 1:
+        if math.prod(given := backend_of(value).shape(value)) != 1:
             raise FillValueError(f"value_tensor has shape {given}; it must have one element")
         inputs.append(value)
     elif str_value:
@@ -91,7 +123,7 @@ def fill_constant(
     return _constant(shape, value, dtype, like, device, inputs, force_cpu)
 
 
-@shortcut()
+@untraced
 def fill_constant_batch_size_like(
     x: Any,
     /,
@@ -104,17 +136,40 @@ def fill_constant_batch_size_like(
     like: Any = None,
     device: Any = None,
 ) -> Any:
-    """A constant tensor of `shape`, with entry `output_dim_idx` taken from `x`'s `input_dim_idx`.
+    """Return a constant tensor of `shape`, with one size taken from `x`.
 
-    For a Ragged, size 0 is the number of sequences in its last level.
+    Parameters
+    ----------
+    x : tensor or Ragged
+        For a Ragged, size 0 is the number of sequences in its last level.
+    shape : sequence of int
+        The shape. Its entry `output_dim_idx` is replaced.
+    value, dtype, like, device : optional
+        As for `fill_constant`.
+    input_dim_idx, output_dim_idx : int, default 0
+        The axis of `x` that gives the size, and the axis of the result that gets it.
 
+    Returns
+    -------
+    tensor
+        By default of the kind and device of `x`.
+
+    Raises
+    ------
+    ShapeError
+        An index is out of range, or the shape is wrong.
+    FillValueError, UnsupportedError, DeviceError
+        As for `fill_constant`.
+
+    Examples
+    --------
     >>> from tensorfill import paddle
     >>> ragged = tensorfill.Ragged(np.zeros((5, 7)), [0, 2, 5])
     >>> paddle.fill_constant_batch_size_like(ragged, shape=[-1, 3], value=1.5).shape
     (2, 3)
     """
     tensor = x.values if isinstance(x, Ragged) else as_tensor(x, "x")
-    given, sizes = list(adapter_for(tensor).shape(tensor)), list(read_sizes(shape))
+    given, sizes = list(backend_of(tensor).shape(tensor)), list(read_sizes(shape))
     if isinstance(x, Ragged):
         given[0] = len(x)
     source = _index(input_dim_idx, "input_dim_idx", "x", len(given))
@@ -134,7 +189,11 @@ def _constant(
 ) -> Any:
     spelling = _spelling(dtype)
     # The first input that is not NumPy's gives its kind and device, as in full_like.
-    adapters = ((tensor, find_adapter(tensor)) for tensor in inputs)
-    model = next((tensor for tensor, kind in adapters if kind and kind.name != "numpy"), None)
-    destination = find_destination(like, "cpu" if force_cpu else device, spelling, model)
-    return full_in(destination, read_shape(shape), value, spelling, "C", "truncate")
+    owners = ((tensor, find_backend(tensor)) for tensor in inputs)
+    kinds = (
+        tensor for tensor, kind in owners if kind and kind._makes_results and kind.name != "cpu"
+    )
+    destination = find_destination(
+        like, "cpu" if force_cpu else device, spelling, next(kinds, None)
+    )
+    return full_in(destination, shape, value, spelling, "C", "truncate")

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Literal, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
+from tensorfill._dispatch.select import backend_of, find_backend, read_tensor
 from tensorfill._errors import ShapeError, quote
-from tensorfill._geometry.batch_layout import as_side, gap_before
+from tensorfill._geometry.placement import gap_before
 from tensorfill._geometry.shapes import as_integer
-from tensorfill._interop import adapter_for, find_adapter, read_tensor
-from tensorfill._ops.arguments import as_tensor, read_integers
-from tensorfill._types import Array, Shape
+from tensorfill._imports import load
+from tensorfill._ops.arguments import as_tensor, check_lengths, read_integers, read_side
+from tensorfill._types import Array, Shape, Side
 from tensorfill._values.dtypes import is_integer
 
 
@@ -20,8 +21,8 @@ class SequenceIndexError(ShapeError, IndexError):
 
 
 def _is_level(part: Any) -> bool:
-    adapter = None if isinstance(part, np.generic) else find_adapter(part)
-    return bool(adapter.shape(part)) if adapter else isinstance(part, list | tuple | range)
+    backend = None if isinstance(part, np.generic) else find_backend(part)
+    return bool(backend.shape(part)) if backend else isinstance(part, list | tuple | range)
 
 
 def _read_levels(given: Any, name: str) -> list[Array]:
@@ -33,18 +34,8 @@ def _read_levels(given: Any, name: str) -> list[Array]:
     return levels
 
 
-def check_lengths(lengths: Array, longest: int | None = None) -> None:
-    is_bad = lengths < 0 if longest is None else (lengths < 0) | (lengths > longest)
-    if is_bad.any():
-        position = np.unravel_index(np.argmax(is_bad), lengths.shape)
-        allowed = "zero or more" if longest is None else f"from 0 to {longest}"
-        raise ShapeError(
-            f"lengths{[int(i) for i in position]} is {lengths[position]}; a length is {allowed}"
-        )
-
-
 def _shape_of(values: Any, rank: int) -> Shape:
-    shape = adapter_for(values).shape(values)
+    shape = backend_of(values).shape(values)
     if len(shape) < rank:
         raise ShapeError(f"values has shape {shape}; it needs at least {rank} axes")
     return shape
@@ -183,10 +174,10 @@ class Ragged:
         >>> ragged.values, ragged.lengths
         (array([1, 2, 3], dtype=int16), array([2, 0, 1]))
         """
-        from tensorfill._ops.pad_batch import pad_batch  # Its module imports this one.
-
-        batch = pad_batch(items, dtype=dtype)
-        return cls.from_padded(batch.values, batch.lengths)
+        # That module imports this one.
+        batch = load("tensorfill._ops.batch.packing:pack_batch")(items, dtype=dtype)
+        values = backend_of(batch.values).view(batch.values, (0,))
+        return cls.from_lengths(values, batch._placement.axes[0].lengths)
 
     @classmethod
     def from_mask(cls, values: Any, mask: Any) -> "Ragged":
@@ -217,12 +208,10 @@ class Ragged:
         """
         values = as_tensor(values, "values")
         is_real = _read_mask(mask, _shape_of(values, 2)[:2])
-        return cls.from_lengths(adapter_for(values).select(values, is_real), is_real.sum(axis=1))
+        return cls.from_lengths(backend_of(values)._select(values, is_real), is_real.sum(axis=1))
 
     @classmethod
-    def from_padded(
-        cls, values: Any, lengths: Any, *, side: Literal["right", "left", "center"] = "right"
-    ) -> "Ragged":
+    def from_padded(cls, values: Any, lengths: Any, *, side: Side = "right") -> "Ragged":
         """Take the padding off a batch that is padded along its second axis.
 
         Parameters
@@ -258,11 +247,11 @@ class Ragged:
         if kept.shape != (count,):
             raise ShapeError(f"lengths has shape {kept.shape}; give one for each of {count} rows")
         check_lengths(kept, longest)
-        columns, starts = np.arange(longest), gap_before(as_side(side), longest - kept)
+        columns, starts = np.arange(longest), kept * 0 + gap_before(read_side(side), kept, longest)
         is_real = columns < (starts + kept)[:, None]
         if starts.any():
             is_real &= columns >= starts[:, None]
-        return cls.from_lengths(adapter_for(values).select(values, is_real), kept)
+        return cls.from_lengths(backend_of(values)._select(values, is_real), kept)
 
     @property
     def values(self) -> Any:

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from tensorfill._backends import untraced
+from tensorfill._backends.cpu import texture
+from tensorfill._dispatch.primitives import check_dtype
+from tensorfill._dispatch.select import backend_of
 from tensorfill._errors import ShapeError, quote
 from tensorfill._geometry.texture_layout import (
     CHANNELS,
@@ -11,15 +15,14 @@ from tensorfill._geometry.texture_layout import (
     check_layout,
     texture_size,
 )
-from tensorfill._interop import adapter_for
 from tensorfill._ops.arguments import as_tensor, read_shape, read_size, read_sizes
-from tensorfill._registry import find_kernel
 from tensorfill._types import Array
+from tensorfill._values.dtypes import FIXED_SIZE_FAMILIES
 
 
 def read_host_array(x: Any, name: str) -> Array:
     x = as_tensor(x, name)
-    return adapter_for(x).to_host(x)
+    return backend_of(x).to_numpy(x)
 
 
 def read_texture_size(given: Any, name: str) -> Size:
@@ -69,6 +72,7 @@ def size(shape: Any, *, layout: Layout = "packed", max_size: int = 16384) -> Siz
     return texture_size(read_shape(shape), layout, _read_max_size(max_size))
 
 
+@untraced
 def encode(
     x: Any, /, *, layout: Layout = "packed", size: Size | None = None, max_size: int = 16384
 ) -> Array:
@@ -106,17 +110,17 @@ def encode(
     check_layout(layout)
     max_size = _read_max_size(max_size)
     source = read_host_array(x, "x")
-    kernel = find_kernel("encode", "cpu", source.dtype, layout)
+    check_dtype("encode", "cpu", source.dtype, FIXED_SIZE_FAMILIES)
     if size is None:
         size = texture_size(source.shape, layout, max_size)
     else:
         size = read_texture_size(size, "size")
         check_holds(size, source.shape, layout, "size")
     read_shape((*size, CHANNELS[layout]), source.itemsize)
-    texels: Array = kernel(source, layout, size)
-    return texels
+    return texture.encode(source, layout, size)
 
 
+@untraced
 def decode(texels: Any, /, shape: Any, *, layout: Layout = "packed") -> Array:
     """Read a tensor out of the texels of a texture, in host memory.
 
@@ -149,7 +153,7 @@ def decode(texels: Any, /, shape: Any, *, layout: Layout = "packed") -> Array:
     """
     check_layout(layout)
     source = read_host_array(texels, "texels")
-    kernel = find_kernel("decode", "cpu", source.dtype, layout)
+    check_dtype("decode", "cpu", source.dtype, FIXED_SIZE_FAMILIES)
     sizes = read_shape(shape, source.itemsize)
     if source.shape[2:] != (CHANNELS[layout],):
         raise ShapeError(
@@ -157,5 +161,4 @@ def decode(texels: Any, /, shape: Any, *, layout: Layout = "packed") -> Array:
             f"[height, width, {CHANNELS[layout]}]"
         )
     check_holds((source.shape[1], source.shape[0]), sizes, layout, "texels")
-    result: Array = kernel(source, sizes, layout)
-    return result
+    return texture.decode(source, sizes, layout)

@@ -3,13 +3,14 @@
 from typing import Any
 
 from tensorfill._backends.gl import storage
+from tensorfill._backends.gl.backend import Place
 from tensorfill._backends.gl.contexts import find_context, is_released
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture
+from tensorfill._dispatch.registry import load_backend
 from tensorfill._errors import DeviceError, ShapeError, UnsupportedError
 from tensorfill._geometry.texture_layout import CHANNELS, Layout, check_layout
-from tensorfill._interop import is_instance
-from tensorfill._interop.gl import TextureDestination
+from tensorfill._imports import is_instance
 from tensorfill._ops.arguments import read_shape
 from tensorfill._ops.texture import read_host_array
 
@@ -48,7 +49,8 @@ def upload(x: Any, /, *, layout: Layout = "packed", device: Any = "gl") -> Textu
     array([0, 1, 2], dtype=int32)
     """
     check_layout(layout)
-    texture: Texture = TextureDestination(device, layout).publish(read_host_array(x, "x"))
+    array = read_host_array(x, "x")
+    texture: Texture = load_backend("gl", DeviceError).upload(array, Place(device, layout))
     return texture
 
 
@@ -88,7 +90,7 @@ def wrap(texture: Any, /, shape: Any, *, layout: Layout) -> Texture:
     """
     check_layout(layout)
     sizes = read_shape(shape)
-    if not is_instance(texture, "moderngl", "Texture"):
+    if not is_instance(texture, "moderngl:Texture"):
         raise UnsupportedError(
             f"a {type(texture).__name__} is not a moderngl.Texture; gl.upload takes tensors"
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorfill._imports import load
 from tensorfill._types import Array, Cast, DType
 from tensorfill._values.dtypes import is_integer
 from tensorfill._values.rounding import may_cut
@@ -33,25 +34,25 @@ def _text(values: Array, dtype: DType, cast: Cast) -> Array | None:
 
 
 def _times(values: Array, dtype: DType, cast: Cast) -> Array | None:
-    from tensorfill._values.times import NOT_A_TIME, TICKS, unit_ratio
-
+    times = load("tensorfill._values.times")
     if is_integer(values.dtype):
         is_date_without_unit = dtype.kind == "M" and np.datetime_data(dtype)[0] == "generic"
-        fits = int(values.min()) >= TICKS.low and int(values.max()) <= TICKS.high
+        fits = int(values.min()) >= times.TICKS.low and int(values.max()) <= times.TICKS.high
         return values.astype(np.int64).astype(dtype) if fits and not is_date_without_unit else None
-    ratio = unit_ratio(values.dtype, dtype) if values.dtype.kind == dtype.kind else None
-    if ratio is None or max(ratio.numerator, ratio.denominator) > TICKS.high:
+    ratio = times.unit_ratio(values.dtype, dtype) if values.dtype.kind == dtype.kind else None
+    if ratio is None or max(ratio.numerator, ratio.denominator) > times.TICKS.high:
         return None
     is_missing = np.isnat(values)
     ticks = np.where(is_missing, 0, values.view(np.int64))
-    if int(np.abs(ticks).max()) * ratio.numerator > TICKS.high:
+    if int(np.abs(ticks).max()) * ratio.numerator > times.TICKS.high:
         return None
     whole, rest = np.divmod(ticks * ratio.numerator, ratio.denominator)
     if rest.any() and not may_cut(cast):
         return None
     if dtype.kind == "m":  # A duration is cut toward zero.
         whole += (rest != 0) & (ticks < 0)
-    return np.where(is_missing, NOT_A_TIME, whole).astype(dtype)
+    converted: Array = np.where(is_missing, times.NOT_A_TIME, whole).astype(dtype)
+    return converted
 
 
 def convert_in_bulk(values: Array | list[Any], dtype: DType, cast: Cast) -> Array | None:

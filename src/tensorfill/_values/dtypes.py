@@ -1,6 +1,5 @@
 """Spellings of dtypes, their families, and the ones whose items are more than their bytes."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,11 +26,6 @@ FIXED_SIZE_FAMILIES = (*NUMERIC_FAMILIES, "datetime64", "timedelta64", "str", "b
 ALL_FAMILIES = (*FIXED_SIZE_FAMILIES, "object", "StringDType")
 
 
-def is_torch_dtype(spelling: object) -> bool:
-    kind = type(spelling)
-    return kind.__name__ == "dtype" and kind.__module__ == "torch"
-
-
 def _without_dtype_classes(spelling: Any) -> Any:
     """Replace each class such as UInt8DType by its dtype. NumPy reads any class as `object`."""
     if type(spelling) in (list, tuple):
@@ -50,12 +44,13 @@ def _without_dtype_classes(spelling: Any) -> Any:
 
 
 def as_dtype(spelling: Any) -> DType:
-    """Return the dtype that a NumPy dtype, its class, a type, a name or a torch dtype means."""
+    """Return the dtype that a NumPy dtype, its class, a type or a name means."""
     if isinstance(spelling, np.dtype):
         return spelling
     try:
         spelling = _without_dtype_classes(spelling)
-        return np.dtype(_torch_name(spelling) if is_torch_dtype(spelling) else spelling)
+        dtype: DType = np.dtype(spelling)
+        return dtype
     except (
         TypeError,
         ValueError,
@@ -68,11 +63,6 @@ def as_dtype(spelling: Any) -> DType:
             f"{quote(spelling)} is not a dtype; give a NumPy, ml_dtypes or torch dtype, "
             "or a name such as 'float32' or 'bfloat16'"
         ) from cause
-
-
-@lru_cache(maxsize=64)
-def _torch_name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def family_of(dtype: DType) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill._errors import FillValueError, UnsupportedError
+from tensorfill._imports import load
 from tensorfill._types import Array, Cast, DType
 from tensorfill._values import rounding
 from tensorfill._values.dtypes import is_integer
@@ -94,12 +95,11 @@ def _item_bytes(value: Any, dtype: DType, cast: Cast) -> bytes:
     if dtype.type in FORMATS:
         parts = _number_parts(value, dtype, cast)
     elif dtype.kind in "mM":
-        from tensorfill._values.times import TICKS, to_ticks
-
+        times = load("tensorfill._values.times")
         if isinstance(value, Limit):
-            ticks = TICKS.low if value is LOWEST else TICKS.high
+            ticks = times.TICKS.low if value is LOWEST else times.TICKS.high
         else:
-            ticks = to_ticks(value, dtype, cast)
+            ticks = times.to_ticks(value, dtype, cast)
         parts = [ticks.to_bytes(8, "little", signed=True)]
     elif dtype.kind == "U":
         encoding = "utf-32-le" if dtype.isnative else "utf-32-be"

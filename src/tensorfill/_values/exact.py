@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tensorfill._errors import FillValueError, a_type
+from tensorfill._imports import is_instance, load
 from tensorfill._values.formats import (
     FLOAT64,
     FORMATS,
@@ -81,9 +82,7 @@ def _from_digits(negative: bool, digits: str, exponent: int) -> Real:
     elif len(digits) > _MAX_DIGITS:
         digits = digits[:_MAX_DIGITS] + "1"
     exponent = order - len(digits)
-    from decimal import Decimal
-
-    whole = int(Decimal(digits))  # int() alone refuses more than 4300 digits.
+    whole = int(load("decimal:Decimal")(digits))  # int() alone refuses more than 4300 digits.
     return Real(negative, whole * 10 ** max(exponent, 0), 10 ** max(-exponent, 0))
 
 
@@ -148,9 +147,6 @@ def to_exact(value: Any) -> tuple[Real, Real]:
     elif hasattr(type(value), "__index__"):
         with contextlib.suppress(TypeError):  # Some types are integers only at times.
             return from_ratio(operator.index(value)), ZERO
-    else:
-        from decimal import Decimal
-
-        if isinstance(value, Decimal):
-            return _parse_real(str(value).lower()), ZERO
+    elif is_instance(value, "decimal:Decimal"):
+        return _parse_real(str(value).lower()), ZERO
     raise FillValueError(f"is {a_type(value)}, not a number; give a number")

@@ -121,7 +121,7 @@ def code_to_bytes(code: int, format: FloatFormat, size: int) -> bytes:
     return code.to_bytes(size, "little")
 
 
-def _teach_native(dtype: DType, format: Format) -> None:
+def _register_with_native(dtype: DType, format: Format) -> None:
     number = format.part if isinstance(format, ComplexFormat) else dtype
     format, size = FORMATS[number.type], number.itemsize
     if isinstance(format, IntegerFormat):
@@ -142,8 +142,4 @@ def _teach_native(dtype: DType, format: Format) -> None:
 
 
 for _type, _format in FORMATS.items():
-    _teach_native(np.dtype(_type), _format)
-    for _spelling in (_type, _type.__name__):
-        _native.register_spelling(_spelling, np.dtype(_type))
-for _spelling in (bool, int, float, complex, "int", "float", "f2", "f4", "f8", "i4", "i8", "u1"):
-    _native.register_spelling(_spelling, np.dtype(_spelling))
+    _register_with_native(np.dtype(_type), _format)

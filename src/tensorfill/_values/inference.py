@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._imports import load
 from tensorfill._types import Array, DType
 from tensorfill._values.element import to_raw_bytes, to_text
 from tensorfill._values.formats import FloatFormat, IntegerFormat, format_of
@@ -174,7 +175,6 @@ def close_dtype(dtype: DType, groups: Iterable[Array | Elements]) -> DType:
 
 def _needed_by(value: Any, dtype: DType) -> DType:
     if dtype.kind in "mM":
-        from tensorfill._values import times
-
-        return times.dtype_of(value, dtype.type)
+        needed: DType = load("tensorfill._values.times:dtype_of")(value, dtype.type)
+        return needed
     return np.dtype((dtype.type, len(to_text(value) if dtype.kind == "U" else to_raw_bytes(value))))

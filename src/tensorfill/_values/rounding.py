@@ -6,6 +6,7 @@ An error's message continues a sentence about the value; the caller supplies the
 import typing
 
 from tensorfill._errors import FillValueError, quote
+from tensorfill._imports import load
 from tensorfill._types import Cast
 from tensorfill._values.exact import Real, from_code
 from tensorfill._values.formats import FloatFormat, IntegerFormat
@@ -88,10 +89,8 @@ def limit_codes(format: FloatFormat) -> tuple[int, int]:
 
 
 def _show(code: int, format: FloatFormat) -> str:
-    from decimal import Context
-
-    real = from_code(code, format)
-    return f"{'-' * real.negative}{Context(prec=8).divide(real.numerator, real.denominator):g}"
+    real, digits = from_code(code, format), load("decimal:Context")(prec=8)
+    return f"{'-' * real.negative}{digits.divide(real.numerator, real.denominator):g}"
 
 
 def to_float_code(real: Real, format: FloatFormat, cast: Cast, dtype: object) -> int:

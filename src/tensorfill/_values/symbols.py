@@ -3,13 +3,14 @@
 import enum
 from typing import Any
 
-from tensorfill import _native
 from tensorfill._values.formats import IntegerFormat
 
 
 class Limit(enum.Enum):
     """`LOWEST` and `HIGHEST` stand for the finite limits of whichever dtype they are stored in.
 
+    Examples
+    --------
     >>> tensorfill.full(2, tensorfill.LOWEST, "int8")
     array([-128, -128], dtype=int8)
     """
@@ -31,11 +32,13 @@ class Limit(enum.Enum):
 
 LOWEST = Limit.LOWEST
 HIGHEST = Limit.HIGHEST
-_native.register_limit_type(Limit)
 
 
 class Scaled:
-    """What the value rules need of Quantized. That loads on first use, for dataclasses is slow."""
+    """The base of Quantized, which lets the value rules recognise one without importing it.
+
+    Quantized is a dataclass, and importing `dataclasses` would slow down `import tensorfill`.
+    """
 
     value: Any
 

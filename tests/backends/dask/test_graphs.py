@@ -21,7 +21,6 @@ from support.strategies import (
 import tensorfill
 from tensorfill import _native
 from tensorfill._backends.cpu.limits import default_cache_limit
-from tensorfill._registry import KERNELS
 
 
 @pytest.fixture(autouse=True)
@@ -128,14 +127,17 @@ def test_nothing_is_computed_and_the_value_is_checked_when_the_graph_is_built():
             build([1, 2])
 
 
-def test_chunks_come_from_the_cpu_kernel(monkeypatch):
-    kernel, made = KERNELS["full", "cpu"], []
-    monkeypatch.setitem(
-        KERNELS, ("full", "cpu"), lambda shape, value: made.append(shape) or kernel(shape, value)
-    )
-    x = tensorfill.pad(da.ones(5, chunks=3), (1, 0))
-    assert not made
-    x.compute()
+def test_chunks_come_from_the_cpu_kernel():
+    made = []
+
+    def kernel(shape, value, axes, device):
+        made.append(shape)
+        return np.full(shape, value)
+
+    with tensorfill.extend.register_kernel("full", "cpu", kernel):
+        x = tensorfill.pad(da.ones(5, chunks=3), (1, 0))
+        assert not made
+        x.compute()
     assert sorted(made) == [(1,), (2,), (3,)]
 
 

@@ -186,7 +186,7 @@ def test_targets_that_cannot_be_written(x):
 
 
 def test_arguments_of_the_wrong_kind(x):
-    with pytest.raises(UnsupportedError, match="where is of int32"):
+    with pytest.raises(UnsupportedError, match="other than 0 and 1"):
         tensorfill.fill(x, 1, where=x)
     with pytest.raises(ShapeError, match="does not broadcast"):
         tensorfill.fill(x, 1, where=x.view(np.uint8))

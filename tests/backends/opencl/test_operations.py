@@ -67,7 +67,7 @@ def test_devices_and_kernels_are_listed(queue):
     assert listed.backend == "opencl"
     assert queue.device.name.strip() in listed.description
     primitives = {kernel.primitive for kernel in tensorfill.kernels() if kernel.backend == "opencl"}
-    assert primitives == {"full", "fill", "fill_number", "masked_fill", "pad"}
+    assert primitives >= {"full", "fill", "masked_fill", "pad", "pad_batch"}
 
 
 @pytest.mark.usefixtures("no_downloads")

@@ -231,14 +231,16 @@ def test_a_mask_inside_the_target(device):
     assert flags.tolist() == [True, True, False] * 1000
 
 
-def test_the_native_view_equals_the_python_view(monkeypatch):
+def test_tensors_are_read_alike_without_the_exchange_api():
+    reader = _native.TensorReader(tensors.EXACT_TYPES, tensors._NUMPY_DTYPES, None)
     base = torch.arange(24.0).reshape(2, 3, 4)
     cases = [base, base[1, ::2, 1:].T, base[0, 0, 1], base[:, :1].expand(2, 5, 4), base.bfloat16()]
-    native = list(map(_native.common_tensor_view, cases))
-    monkeypatch.setattr(_native, "common_tensor_view", lambda tensor: None)
-    for tensor, view in zip(cases, native, strict=True):
+    for tensor in cases:
+        view = reader.view(tensor, False)
         assert view.__array_interface__ == tensors.host_view(tensor).__array_interface__
         assert view.base is tensor
+    for tensor in (base.to("meta"), base.to_sparse(), torch.ones(1, dtype=torch.cfloat).conj()):
+        assert reader.view(tensor, False) is None
 
 
 @on_each_device

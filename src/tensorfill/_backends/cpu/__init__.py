@@ -1,38 +1,50 @@
-"""Kernels for host memory. A region is a NumPy array, whichever framework owns the bytes."""
+"""Kernels for host memory. They see NumPy arrays, whichever framework owns the bytes."""
 
-from tensorfill._geometry.texture_layout import LAYOUTS
-from tensorfill._registry import declare_devices, declare_kernels
-from tensorfill._values.dtypes import ALL_FAMILIES, FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
+from typing import Any
 
-declare_kernels(
-    "cpu",
-    {
-        "full": f"{__name__}.fill:full",
-        "fill": f"{__name__}.fill:fill",
-        "masked_fill": f"{__name__}.fill:fill",
-        "pad": f"{__name__}.pad:pad",
-        "pad_batch": f"{__name__}.pad:pad_batch",
-    },
-    dtypes=ALL_FAMILIES,
+import numpy as np
+
+from tensorfill._dispatch.primitives import PRIMITIVES
+from tensorfill._dispatch.registry import Declaration, declare
+from tensorfill._imports import is_instance
+
+
+def _has_buffer(x: Any) -> bool:
+    try:
+        memoryview(x).release()
+    except TypeError:
+        return False
+    except (ValueError, BufferError):
+        pass  # It has the protocol, and reading it will report what is wrong.
+    return not isinstance(x, np.generic)
+
+
+def _is_array_like(x: Any) -> bool:
+    return hasattr(type(x), "__array__") or hasattr(type(x), "__array_interface__")
+
+
+declare(
+    Declaration(
+        "cpu",
+        f"{__name__}.backend:CPU",
+        owns=lambda x: type(x) is np.ndarray,
+        primitives=tuple(PRIMITIVES),
+        like="numpy",
+        list_devices=f"{__name__}.runtime:list_devices",
+    )
 )
-# Each is a whole call for plain arguments and a plain number, and declines anything else.
-declare_kernels(
-    "cpu",
-    {
-        f"{name}_number": f"tensorfill._native:{name}_number"
-        for name in ("fill", "full", "full_like", "pad", "pad_batch", "mask", "sequence_mask")
-    },
-    dtypes=NUMERIC_FAMILIES,
+declare(
+    Declaration(
+        "numpy.ma",
+        f"{__name__}.masked:BACKEND",
+        owns=lambda x: is_instance(x, "numpy.ma:MaskedArray"),
+        primitives=("fill", "masked_fill", "fill_spans", "fill_at"),
+    )
 )
-declare_kernels(
-    "cpu",
-    {"encode": f"{__name__}.texture:encode", "decode": f"{__name__}.texture:decode"},
-    dtypes=FIXED_SIZE_FAMILIES,
-    layouts=LAYOUTS,
-)
-declare_devices(f"{__name__}.runtime:list_devices")
-declare_kernels(
-    "numpy.ma",
-    {"fill": f"{__name__}.masked:fill", "masked_fill": f"{__name__}.masked:fill"},
-    dtypes=ALL_FAMILIES,
-)
+for _rank, _name, _backend, _owns in (
+    (1, "numpy_subclass", "SUBCLASS", lambda x: isinstance(x, np.ndarray)),
+    (4, "buffer", "BUFFER", _has_buffer),
+    (5, "dlpack", "DLPACK", lambda x: hasattr(type(x), "__dlpack__")),
+    (6, "array_like", "ARRAY_LIKE", _is_array_like),
+):
+    declare(Declaration(_name, f"{__name__}.exports:{_backend}", _owns, generic_rank=_rank))

@@ -7,17 +7,12 @@ from tensorfill._errors import TargetError
 from tensorfill._types import Array, Shape
 from tensorfill._values.dtypes import live_spans
 
-READ_ONLY = "the target is read-only; fill a copy, or use full_like"
-
 
 def fill(target: Array, value: Array, mask: Array | None = None) -> None:
     if _native.fill(target, value, mask):
         return
-    # A plan gets here if its target has changed since.
-    if not target.flags.writeable:
-        raise TargetError(READ_ONLY)
-    if target.dtype != value.dtype:
-        raise TargetError(f"the target is now {target.dtype}, not {value.dtype}; prepare it again")
+    if not target.flags.writeable or target.dtype != value.dtype:
+        raise TargetError("the target became read-only or changed its dtype during the call")
     if target.dtype.hasobject:
         np.copyto(target, value, where=True if mask is None else mask)
         return
@@ -29,9 +24,9 @@ def _byte_field(records: Array, start: int, stop: int) -> Array:
     return np.asarray(records).getfield(np.dtype((np.void, stop - start)), start)
 
 
-def full(shape: Shape, value: Array) -> Array:
-    result: Array | None = _native.full(shape, value)
-    if result is None:
-        result = np.empty(shape, value.dtype)
+def full(shape: Shape, value: Array, axes: Shape | None = None) -> Array:
+    """`axes` give the memory order, outermost first. None is C order."""
+    if (result := _native.full(shape, value, axes)) is None:  # Objects are not bytes.
+        result = _native.empty(shape, value.dtype, axes)
         fill(result, value)
     return result

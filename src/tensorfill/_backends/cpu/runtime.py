@@ -1,18 +1,31 @@
 """The settings of the thread pool and the block cache. Importing this applies the defaults."""
 
 import contextlib
+from functools import cache
 
 from tensorfill import _native
 from tensorfill._backends.cpu import limits
-from tensorfill._geometry.batch_layout import as_size
-from tensorfill._registry import Device
+from tensorfill._dispatch.registry import Device
+from tensorfill._geometry.shapes import as_size
 
 _threads_were_chosen = False
 
 
 def set_num_threads(n: int) -> None:
-    """Use at most `n` threads in a call, the caller's included. The pool has room for 256.
+    """Use at most `n` threads in a call, the caller's included.
 
+    Parameters
+    ----------
+    n : int
+        One or more. The pool has room for 256.
+
+    Raises
+    ------
+    ShapeError
+        `n` is not a positive integer.
+
+    Examples
+    --------
     >>> before = tensorfill.get_num_threads()
     >>> tensorfill.set_num_threads(1)
     >>> tensorfill.get_num_threads()
@@ -28,23 +41,32 @@ def set_num_threads(n: int) -> None:
 def get_num_threads() -> int:
     """The most threads that a call uses.
 
-    By default this is the least of the CPU affinity, the cgroup quota and OMP_NUM_THREADS.
+    Returns
+    -------
+    int
+        By default the least of the CPU affinity, the cgroup quota and OMP_NUM_THREADS.
 
+    Examples
+    --------
     >>> tensorfill.get_num_threads() >= 1
     True
     """
     return _native.thread_count()
 
 
-def default_to_one_thread() -> None:
-    """For a process that is itself one of several workers."""
+@cache
+def act_as_worker(workers: int) -> None:
+    """Take one thread and a share of the block cache, as one of several worker processes."""
     if not _threads_were_chosen:
         _native.set_thread_limit(1, True)
+    _native.set_cache_limit(limits.share_cache_limit(workers))
 
 
 def release_memory() -> None:
     """Return to the system the freed blocks that are kept for the next large result.
 
+    Examples
+    --------
     >>> large = tensorfill.full(10_000_000, 1.0)
     >>> del large
     >>> tensorfill.release_memory()

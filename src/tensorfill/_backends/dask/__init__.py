@@ -1,11 +1,16 @@
 """Kernels that build Dask graphs, whose tasks run the CPU kernels."""
 
-from tensorfill._registry import declare_kernels
-from tensorfill._values.dtypes import ALL_FAMILIES
+from tensorfill._dispatch.registry import Declaration, declare
+from tensorfill._imports import is_instance
 
-declare_kernels(
-    "dask",
-    {"full": f"{__name__}.graphs:full", "pad": f"{__name__}.graphs:pad"},
-    dtypes=ALL_FAMILIES,
-    layouts=("chunked",),
+declare(
+    Declaration(
+        "dask",
+        f"{__name__}.backend:BACKEND",
+        owns=lambda x: is_instance(x, "dask.array:Array"),
+        primitives=("full", "pad", "pad_edges", "mask"),
+        layouts=("chunked",),
+        requires=("dask.array", "tensorfill[dask]"),
+        like="dask",
+    )
 )

@@ -10,8 +10,8 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends.cpu.limits import default_cache_limit
+from tensorfill._dispatch.select import host
 from tensorfill._errors import UnsupportedError
-from tensorfill._registry import find_kernel
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.conversion import convert
 
@@ -34,7 +34,7 @@ def _cache_limit_within(memory_bytes: int) -> int:
 def _new_chunk(shape: Shape, value: Array) -> Array:
     if math.prod(shape) * value.itemsize >= _native.LARGE_BYTES:
         _fit_cache_to_worker()
-    chunk: Array = find_kernel("full", "cpu", value.dtype)(shape, value)
+    chunk: Array = host().backend.full(shape, value, None, None)
     return chunk
 
 

@@ -15,8 +15,8 @@ from tensorfill._backends.gl import api, fork
 from tensorfill._backends.gl.moderngl_internals import default_context_kept
 from tensorfill._backends.gl.programs import Renderer
 from tensorfill._backends.gl.state import Features, SavedState, check_errors
+from tensorfill._dispatch.registry import Device
 from tensorfill._errors import DeviceError, import_optional
-from tensorfill._registry import Device
 
 _OTHER_THREAD = (
     "the GL context belongs to another thread; use a texture in the thread that made it, and "

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
+from tensorfill._backends.cpu.texture import decode, encode
 from tensorfill._backends.gl import passes, storage
 from tensorfill._backends.gl.contexts import Context
 from tensorfill._backends.gl.rectangles import rectangles
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture, parts_of
 from tensorfill._geometry.texture_layout import CHANNELS, Layout, Size, texture_size
-from tensorfill._registry import KERNELS
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values import conversion
 
@@ -29,7 +29,7 @@ def _allocate(context: Context, shape: Shape, dtype: DType, layout: Layout) -> A
 
 
 def _encode(array: Array, layout: Layout, size: Size, format: str) -> Array:
-    return _as_stored(KERNELS["encode", "cpu"](array, layout, size), format)
+    return _as_stored(encode(array, layout, size), format)
 
 
 def _as_stored(texels: Array, format: str) -> Array:
@@ -89,7 +89,7 @@ def upload(context: Context, array: Array, layout: Layout) -> Texture:
 
 def download(source: Texture) -> Array:
     texels = storage.read(*parts_of(source))
-    array: Array = KERNELS["decode", "cpu"](texels, source.shape, source.layout)
+    array = decode(texels, source.shape, source.layout)
     if array.dtype == source.dtype:
         return array
     with np.errstate(invalid="ignore"):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorfill import _native
+from tensorfill._backends.cpu.fill import full
 from tensorfill._backends.gl import api
 from tensorfill._backends.gl.api import ask, gl
 from tensorfill._backends.gl.contexts import Context
@@ -17,7 +18,6 @@ from tensorfill._backends.gl.rectangles import Rectangle
 from tensorfill._backends.gl.state import check_errors
 from tensorfill._errors import DeviceError
 from tensorfill._geometry.texture_layout import Size
-from tensorfill._registry import KERNELS
 from tensorfill._types import Array, DType
 
 
@@ -96,7 +96,7 @@ def write_rectangles(context: Context, texture: Any, value: Array, parts: list[R
         for (x, y, across, down), lanes in parts:
             texel = np.where(lanes[:channels], value, value.dtype.type(0))
             rows = min(down, max(_BAND_BYTES // (across * texel.nbytes or 1), 1))
-            band = KERNELS["full", "cpu"]((rows, across, channels), texel)
+            band = full((rows, across, channels), texel)
             pixels = _pixels(texture, band)
             for top in range(y, y + down, rows):
                 box = x, top, across, min(rows, y + down - top)

@@ -6,8 +6,11 @@ from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.contexts import Context, is_released
 from tensorfill._errors import DeviceError, UnsupportedError
 from tensorfill._geometry.texture_layout import Layout, check_layout
-from tensorfill._registry import KERNELS
+from tensorfill._imports import load
 from tensorfill._types import Array, DType, Shape
+
+# That module imports this one, so it is loaded by name.
+_KERNELS = "tensorfill._backends.gl.kernels"
 
 
 class Texture:
@@ -141,7 +144,7 @@ class Texture:
         >>> tensorfill.full(2, 2**31 - 1, "int32", device="gl").numpy()
         array([2147483647, 2147483647], dtype=int32)
         """
-        array: Array = KERNELS["download", "gl"](self)
+        array: Array = load(f"{_KERNELS}:download")(self)
         return array
 
     def to(self, layout: Layout) -> "Texture":
@@ -172,7 +175,7 @@ class Texture:
         (3, 3)
         """
         check_layout(layout)
-        converted: Texture = KERNELS["convert", "gl"](self, layout)
+        converted: Texture = load(f"{_KERNELS}:convert")(self, layout)
         return converted
 
     def release(self) -> None:

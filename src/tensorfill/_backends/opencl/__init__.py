@@ -1,21 +1,24 @@
-"""Kernels for OpenCL devices. A region is a `views.View` of a PyOpenCL array."""
+"""Kernels for PyOpenCL arrays."""
 
 from tensorfill._backends.opencl import forks
-from tensorfill._registry import declare_devices, declare_kernels
-from tensorfill._values.dtypes import FIXED_SIZE_FAMILIES, NUMERIC_FAMILIES
+from tensorfill._dispatch.primitives import PRIMITIVES
+from tensorfill._dispatch.registry import Declaration, declare
+from tensorfill._imports import is_instance
+from tensorfill._values.dtypes import FIXED_SIZE_FAMILIES
 
-declare_kernels(
-    "opencl",
-    {
-        "full": f"{__name__}.fill:full",
-        "fill": f"{__name__}.fill:fill",
-        "masked_fill": f"{__name__}.fill:fill",
-        "pad": f"{__name__}.pad:pad",
-    },
-    dtypes=FIXED_SIZE_FAMILIES,
+DTYPES = FIXED_SIZE_FAMILIES
+
+declare(
+    Declaration(
+        "opencl",
+        f"{__name__}.backend:BACKEND",
+        owns=lambda x: is_instance(x, "pyopencl.array:Array"),
+        primitives=tuple(PRIMITIVES),
+        dtypes=DTYPES,
+        requires=("pyopencl", "tensorfill[opencl]"),
+        device_names=("opencl",),
+        is_device=lambda device: is_instance(device, "pyopencl:CommandQueue"),
+        list_devices=f"{__name__}.devices:list_devices",
+    )
 )
-declare_kernels(
-    "opencl", {"fill_number": f"{__name__}.direct:fill_number"}, dtypes=NUMERIC_FAMILIES
-)
-declare_devices(f"{__name__}.devices:list_devices")
 forks.watch()

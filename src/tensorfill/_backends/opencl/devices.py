@@ -5,8 +5,8 @@ from typing import Any
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import import_pyopencl, translated
+from tensorfill._dispatch.registry import Device
 from tensorfill._errors import DeviceError, quote
-from tensorfill._registry import Device
 
 _queues: dict[int, Any] = {}
 

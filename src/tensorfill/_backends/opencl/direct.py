@@ -1,5 +1,7 @@
-"""The usual fill, with its checks remembered by layout: they would take as long as a GPU needs
-for 100 MiB. Anything unusual or wrong is declined, and left to the general path."""
+"""The fast path of an OpenCL fill, which remembers its checks and launches by the array's layout.
+
+Checking anew takes as long as a GPU needs to fill 100 MiB.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -8,26 +10,33 @@ import pyopencl as cl
 
 from tensorfill import _native
 from tensorfill._backends.opencl.commands import submit
-from tensorfill._backends.opencl.layouts import Layout, dense_layout
+from tensorfill._backends.opencl.layouts import BufferLayout, dense_layout
 from tensorfill._backends.opencl.programs import Style, program_for
-from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, Launch, as_pattern, plan
-from tensorfill._backends.opencl.views import MASK_TYPES, read_layout
+from tensorfill._backends.opencl.tiling import (
+    PATTERN_BYTES,
+    WIDEST_CELL,
+    Launch,
+    as_pattern,
+    plan_launches,
+)
+from tensorfill._backends.opencl.views import read_layout
+from tensorfill._dispatch.backend import BYTE_MASKS
 from tensorfill._errors import TargetError
-from tensorfill._geometry.regions import Region, check_overlap
-from tensorfill._types import DType, Shape
+from tensorfill._geometry.regions import check_overlap
+from tensorfill._types import Array, DType, Shape
 
-_UNUSUAL_FLAGS = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+_RESTRICTING_FLAGS = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY | cl.mem_flags.USE_HOST_PTR
 
 # An array's offset, shape, strides and dtype, and its buffer's size.
-Placement = tuple[int, Shape, tuple[int, ...], DType, int]
+Location = tuple[int, Shape, tuple[int, ...], DType, int]
 
 
-def _placement(x: Any, context: Any) -> Placement | None:
+def _location(x: Any, context: Any) -> Location | None:
     base = x.base_data
     if not isinstance(base, cl.MemoryObjectHolder):
         return None
-    is_usual = base.context == context and not base.flags & _UNUSUAL_FLAGS
-    return (x.offset, x.shape, x.strides, x.dtype, base.size) if is_usual else None
+    is_unrestricted = base.context == context and not base.flags & _RESTRICTING_FLAGS
+    return (x.offset, x.shape, x.strides, x.dtype, base.size) if is_unrestricted else None
 
 
 def _are_apart(first: Any, second: Any) -> bool:
@@ -35,47 +44,45 @@ def _are_apart(first: Any, second: Any) -> bool:
     return is_whole and first.int_ptr != second.int_ptr
 
 
-def _layout_inside(placement: Placement) -> Layout | None:
-    layout, start, stop = read_layout(*placement[:-1])
-    return layout if 0 <= start < stop <= placement[-1] else None
+def _layout_inside(location: Location) -> BufferLayout | None:
+    layout, start, stop = read_layout(*location[:-1])
+    return layout if 0 <= start < stop <= location[-1] else None
 
 
 @lru_cache(maxsize=1024)
 def _launches(
-    style: Style, placement: Placement, value_shape: Shape, where: Placement | None, threshold: int
+    style: Style, location: Location, value_shape: Shape, where: Location | None, threshold: int
 ) -> tuple[Launch, ...]:
-    target, mask = _layout_inside(placement), where and _layout_inside(where)
+    target, mask = _layout_inside(location), where and _layout_inside(where)
     if target is None or value_shape not in ((), target.shape[-1:]):
         return ()
-    if where and not (mask and mask.shape == target.shape and mask.dtype.type in MASK_TYPES):
+    if where and not (mask and mask.shape == target.shape and mask.dtype in BYTE_MASKS):
         return ()
     try:
-        region = Region("opencl", None, target.shape, target.dtype, target.strides)
-        check_overlap(region, value_shape, where is not None)
+        itemsize = target.dtype.itemsize
+        check_overlap(target.shape, target.strides, itemsize, value_shape, where is not None)
     except TargetError:
         return ()
     source = dense_layout(value_shape, target.dtype)
-    return plan(style, target, source, mask, WIDEST_CELL, source.nbytes, True, threshold)
+    return plan_launches(style, target, source, mask, WIDEST_CELL, source.nbytes, True, threshold)
 
 
-def fill_number(x: Any, number: Any, where: Any, cast: Any) -> bool:
-    """`x` and `where`, which may be None, are PyOpenCL arrays. `number` may be a row of them."""
-    value = _native.common_value(number, x.dtype, cast)
-    if value is None or value.nbytes > PATTERN_BYTES or (queue := x.queue) is None:
+def try_fill(x: Any, value: Array, where: Any) -> bool:
+    """Enqueue the fill of a PyOpenCL array with one element or a short row, under a mask of its
+    own shape or None. Return False, having done nothing, for other input and for any mistake."""
+    if value.nbytes > PATTERN_BYTES or value.dtype.hasobject or (queue := x.queue) is None:
         return False
     program, context = program_for(queue), queue.context
-    if (placement := _placement(x, context)) is None:
+    if (location := _location(x, context)) is None:
         return False
-    mask, mask_placement, histories = None, None, [x.events]
+    mask, mask_location, histories = None, None, [x.events]
     if where is not None:
-        mask, mask_placement = where.base_data, _placement(where, context)
-        if mask_placement is None or not _are_apart(mask, x.base_data):
+        mask, mask_location = where.base_data, _location(where, context)
+        if mask_location is None or not _are_apart(mask, x.base_data):
             return False
         histories.append(where.events)
     threshold = _native.streaming_threshold()
-    if not (
-        launches := _launches(program.style, placement, value.shape, mask_placement, threshold)
-    ):
+    if not (launches := _launches(program.style, location, value.shape, mask_location, threshold)):
         return False
     arguments = x.base_data, None, mask, as_pattern(value.tobytes())
     submit(queue, program.commands(launches, arguments), histories)

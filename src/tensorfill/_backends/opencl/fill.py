@@ -116,6 +116,13 @@ def fill(target: View, value: Array, mask: View | None = None) -> None:
         submit(queue, commands, histories)
 
 
+def copy(target: View, source: View) -> None:
+    if may_overlap(source, target):  # Two views of one buffer can interleave.
+        source = dense_copy(source)
+    if commands := write_commands(program_for(target.queue), target, source):
+        submit(target.queue, commands, (target.events, source.events))
+
+
 def prepare(target: View, value: Array, compile_context: Any) -> Callable[[Any], Any]:
     """Return a function that enqueues the fill after the given events, and returns its event."""
     queue, histories = target.queue, (target.events,)

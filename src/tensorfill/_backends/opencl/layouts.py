@@ -2,9 +2,10 @@
 
 import math
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
-from tensorfill._types import DType, Shape
+from tensorfill._types import DType, Shape, Window
 
 
 class BufferLayout(NamedTuple):
@@ -29,14 +30,17 @@ class BufferLayout(NamedTuple):
         strides = [step * (size > 1) for size, step in zip(self.shape, self.strides, strict=True)]
         return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(strides)), *strides))
 
-    def window(self, slices: tuple[slice, ...]) -> "BufferLayout":
-        """Return the part that `slices` select on the leading axes. Their steps must be 1."""
-        offset, shape = self.offset, list(self.shape)
-        for axis, part in enumerate(slices):
-            start, stop, _ = part.indices(shape[axis])
-            offset += start * self.strides[axis]
-            shape[axis] = max(stop - start, 0)
-        return BufferLayout(offset, tuple(shape), self.strides, self.dtype)
+    def window(self, window: Window) -> "BufferLayout":
+        """Return the part that integers and slices select on the leading axes."""
+        offset, shape, strides = self.offset, [], []
+        for size, stride, part in zip_longest(self.shape, self.strides, window):
+            selected = range(size)[slice(None) if part is None else part]
+            if isinstance(selected, range):
+                shape.append(len(selected))
+                strides.append(stride * selected.step)
+                selected = selected.start if selected else 0
+            offset += selected * stride
+        return BufferLayout(offset, tuple(shape), tuple(strides), self.dtype)
 
 
 @lru_cache(maxsize=256)
@@ -47,6 +51,3 @@ def dense_layout(shape: Shape, dtype: DType, axes: Shape | None = None) -> Buffe
         strides[axis] = step
         step *= max(shape[axis], 1)
     return BufferLayout(0, shape, tuple(strides), dtype)
-
-
-Layout = BufferLayout  # direct.py and pad.py import it by this name.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import import_pyopencl
 from tensorfill._errors import DeviceError, UnsupportedError, quote
+from tensorfill._imports import load
 
 # PARAMETERS in tiles.cl take 448 bytes, and a driver may pad them for alignment.
 _ARGUMENT_BYTES = 512
@@ -158,7 +159,7 @@ def _check_capable(device: Any) -> None:
 
 
 def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
-    from importlib import resources  # It is slow to import.
+    resources = load("importlib.resources")  # It is slow to import.
 
     cl = import_pyopencl()
     name = device.name.strip()

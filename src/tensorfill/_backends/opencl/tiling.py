@@ -227,6 +227,3 @@ def _launches(
             count,
             struct.pack(f"<{4 + len(fields)}q", count, target, value, mask, *fields),
         )
-
-
-plan = plan_launches  # direct.py imports it by this name.

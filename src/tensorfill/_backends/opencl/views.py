@@ -15,8 +15,6 @@ from tensorfill._errors import DeviceError, TargetError
 from tensorfill._types import Array, DType, Shape
 
 _READ_ONLY, _USE_HOST_PTR = cl.mem_flags.READ_ONLY, cl.mem_flags.USE_HOST_PTR
-# PyOpenCL's comparisons give int8.
-MASK_TYPES = (np.bool, np.uint8, np.int8)
 
 
 class View(NamedTuple):
@@ -25,9 +23,6 @@ class View(NamedTuple):
     address: int  # This is `base`'s host address, or 0 for memory that the driver has aligned.
     layout: BufferLayout
     events: list[Any]  # This is the array's own list, which all its views share.
-
-    def window(self, slices: tuple[slice, ...]) -> "View":
-        return View(self.queue, self.base, self.address, self.layout.window(slices), self.events)
 
     def as_array(self, allocator: Any = None) -> Any:
         offset, shape, strides, dtype = self.layout

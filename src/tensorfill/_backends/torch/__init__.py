@@ -1,7 +1,12 @@
-"""Kernels made of torch's own operations, for tensors that are not plain dense CPU memory:
-other devices, autograd, lazy conjugation and subclasses. A region is the tensor itself."""
+"""Torch tensors. The CPU's kernels write their host memory, and torch's operators do the rest:
+other devices, autograd, tracers, lazy conjugates and subclasses."""
 
-from tensorfill._registry import declare_kernels
+import sys
+from typing import Any
+
+from tensorfill._dispatch.primitives import PRIMITIVES
+from tensorfill._dispatch.registry import Declaration, declare
+from tensorfill._imports import is_instance
 
 DTYPE_NAMES = (
     "bool",
@@ -10,14 +15,34 @@ DTYPE_NAMES = (
     *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"),
 )
 
-declare_kernels(
-    "torch",
-    {
-        "fill": f"{__name__}.fill:fill",
-        "masked_fill": f"{__name__}.fill:fill",
-        "pad": f"{__name__}.pad:pad",
-        "pad_rows": f"{__name__}.pad:pad_rows",
-        "pad_batch": f"{__name__}.pad:pad_batch",
-    },
-    dtypes=DTYPE_NAMES,
+
+def _is_symbolic_size(size: Any) -> bool:
+    """Under jit.trace a size is a 0-d tensor."""
+    if is_instance(size, "torch:Tensor"):
+        torch = sys.modules["torch"]
+        return bool(torch.jit.is_tracing() and size.ndim == 0 and size.dtype is torch.int64)
+    return is_instance(size, "torch:SymInt")
+
+
+def _worker_count() -> int:
+    loading = sys.modules.get("torch.utils.data")
+    worker = loading and loading.get_worker_info()
+    return worker.num_workers if worker else 0
+
+
+declare(
+    Declaration(
+        "torch",
+        f"{__name__}.backend:BACKEND",
+        owns=lambda x: is_instance(x, "torch:Tensor"),
+        primitives=tuple(PRIMITIVES),
+        dtypes=DTYPE_NAMES,
+        requires=("torch", "torch"),
+        like="torch",
+        device_names=("cuda", "mps", "xpu", "hpu", "mtia", "xla", "meta"),
+        is_device=lambda device: is_instance(device, "torch:device"),
+        is_dtype=lambda dtype: is_instance(dtype, "torch:dtype"),
+        is_symbolic_size=_is_symbolic_size,
+        worker_count=_worker_count,
+    )
 )

@@ -1,52 +1,56 @@
 """Moving bits between torch and NumPy, which know different dtypes."""
 
-import contextlib
-import re
-from typing import Any, TypeAlias
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from tensorfill import _native
-from tensorfill._backends.torch import DTYPE_NAMES
-from tensorfill._errors import UnsupportedError
-from tensorfill._types import Array, DType, Shape
-from tensorfill._values.dtypes import NUMERIC_FAMILIES
-
-Tensor: TypeAlias = Any
+from tensorfill._backends.torch import DTYPE_NAMES, private
+from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._imports import load
+from tensorfill._types import Array, DType, Tensor
+from tensorfill._values.dtypes import NUMERIC_FAMILIES, as_dtype
+from tensorfill._values.formats import FloatFormat, IntegerFormat, format_of
 
 _NUMPY_DTYPES = {
     getattr(torch, name): np.dtype(name)
     for name in DTYPE_NAMES
     if hasattr(torch, name) and name in NUMERIC_FAMILIES
 }
-_TORCH_DTYPES = {dtype: torch_dtype for torch_dtype, dtype in _NUMPY_DTYPES.items()}
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_TORCH_DTYPES = {dtype: own for own, dtype in _NUMPY_DTYPES.items()}
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# Few of torch's kernels take these.
+_RARE_DTYPES = {
+    own
+    for own, dtype in _NUMPY_DTYPES.items()
+    if dtype.name.startswith(("float8", "uint16", "uint32", "uint64", "complex32"))
+}
 
-# Each is true while something must see every operation: jit.trace, make_fx or a dispatch mode.
-_RECORDERS = (torch._C._is_tracing, torch._C._len_torch_dispatch_stack)
-
-if hasattr(torch._C, "_increment_version"):
-    _native.register_torch(
-        torch,
-        _NUMPY_DTYPES,
-        _TORCH_DTYPES,
-        vars(forward_ad),
-        torch._C._increment_version,
-        _RECORDERS,
-    )
+# Other subclasses may redefine what their bytes mean.
+EXACT_TYPES = (torch.Tensor, torch.nn.Parameter)
+READER = _native.TensorReader(
+    EXACT_TYPES,
+    _NUMPY_DTYPES,
+    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+)
 
 
-def numpy_dtype(tensor: Tensor) -> DType:
+def numpy_dtype(dtype: Any) -> DType:
     try:
-        return _NUMPY_DTYPES[tensor.dtype]
+        return _NUMPY_DTYPES[dtype]
     except KeyError:
         raise UnsupportedError(
-            f"{tensor.dtype} does not hold one plain number an element; view it as integers "
+            f"{dtype} does not hold one plain number an element; view it as integers "
             "(a quantized value is tensorfill.Quantized)"
         ) from None
+
+
+@lru_cache(maxsize=64)
+def spelled_dtype(dtype: Any) -> DType:
+    """For `dtype=`. A NumPy result may have one that no tensor can, such as torch.int4."""
+    return as_dtype(str(dtype).removeprefix("torch."))
 
 
 def torch_dtype(dtype: DType) -> Any:
@@ -58,112 +62,101 @@ def torch_dtype(dtype: DType) -> Any:
         ) from None
 
 
-def is_recording() -> bool:
-    return bool(_RECORDERS[0]() or _RECORDERS[1]())
+def host_view(x: Tensor) -> Array | None:
+    """The memory of a CPU tensor that nothing in torch is following. Its base is the tensor.
 
-
-def is_tracked(tensor: Tensor) -> bool:
-    """Whether autograd, backward or forward, or a tracer follows the tensor."""
-    return (
-        bool(tensor.requires_grad)
-        or is_recording()
-        or (
-            getattr(forward_ad, "_current_level", 0) >= 0
-            and forward_ad.unpack_dual(tensor).tangent is not None
-        )
-    )
-
-
-def shape_of(tensor: Tensor) -> Shape:
-    # Under jit.trace each size is a tensor.
-    return tuple(map(int, tensor.shape)) if torch._C._is_tracing() else tuple(tensor.shape)
-
-
-def is_dense(tensor: Tensor) -> bool:
-    """Whether the tensor is strided memory, on any device, that means just what it holds."""
-    return (
-        type(tensor) in _PLAIN_TYPES
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_conj() or tensor.is_neg())
-    )
-
-
-def host_view(tensor: Tensor) -> Array | None:
-    """The tensor's own memory, if it is dense and on the CPU. The view's base is the tensor.
-
-    Tensor.numpy() would refuse bfloat16 and make the tensor unresizable for good.
+    Tensor.numpy() would refuse bfloat16, and make the tensor unresizable for good.
     """
-    if (common := _native.common_tensor_view(tensor)) is not None:
-        return common
-    if not (tensor.is_cpu and is_dense(tensor)):
-        return None
-    try:
-        storage = tensor.untyped_storage()
-        address = storage.data_ptr()
-    except RuntimeError:  # Tensors inside vmap and functionalize have no storage.
-        return None
-    return _native.view_storage(
-        address,
-        storage.nbytes(),
-        tensor.storage_offset(),
-        shape_of(tensor),
-        tensor.stride(),
-        numpy_dtype(tensor),
-        tensor,
+    return None if x.requires_grad or private.is_intercepted() else READER.view(x, False)
+
+
+def check_storage(x: Tensor) -> None:
+    """Torch's own kernels would go past the end of a storage that was shrunk, as FSDP does."""
+    if not torch.jit.is_tracing() and READER.outgrows_storage(x):
+        raise TargetError("the tensor's storage was freed or shrunk; resize the storage first")
+
+
+def is_traced(x: Tensor) -> bool:
+    """Whether the values of `x` are unknown, or must stay an input of a graph."""
+    if not private.is_intercepted():
+        return False
+    proxy_mode = load("torch.fx.experimental.proxy_tensor:get_proxy_mode")
+    return bool(torch.jit.is_tracing() or private.is_fake(x) or proxy_mode())
+
+
+def to_numpy(x: Tensor) -> Array:
+    """The values, in the tensor's own memory where that is possible."""
+    if is_traced(x):
+        raise UnsupportedError(
+            "a traced tensor has no values yet, and this argument needs them; "
+            "pass a Python number or a list, or make the call outside the traced function"
+        )
+    if (array := READER.view(x, False)) is not None:
+        return array
+    if not (x.is_meta or x.is_nested):
+        numpy_dtype(x.dtype)
+        check_storage(x)
+        copy = x.detach().to_dense().cpu().resolve_conj().resolve_neg().as_subclass(torch.Tensor)
+        if (array := READER.view(copy, False)) is not None:
+            return array
+    raise UnsupportedError(
+        "the tensor has no values to read: it is meta, nested, freed or inside a transform"
     )
 
 
-def to_host(tensor: Tensor) -> Array:
-    """The values, in the tensor's own memory where that is possible."""
-    array = host_view(tensor)
-    if array is None and not (tensor.is_meta or tensor.is_nested):
-        array = host_view(
-            tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().as_subclass(torch.Tensor)
-        )
-    if array is None:
-        raise UnsupportedError("the tensor has no values to read: it is meta, nested or freed")
-    return array
-
-
-def from_host(array: Array) -> Tensor:
+def from_numpy(array: Array) -> Tensor:
     """A CPU tensor that shares the array's memory where torch can."""
     dtype = torch_dtype(array.dtype)
-    if not (array.flags.writeable and array.flags.aligned and array.flags.forc):
-        array = array.copy()
-    if min(array.strides, default=0) < 0:  # An axis of one element may step backward.
+    if not (array.flags.writeable and array.flags.aligned) or min(array.strides, default=1) <= 0:
         array = array.copy()
     if array.dtype.isbuiltin == 1 and array.dtype.char not in "qQ":
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
 
 
-def as_integers(tensor: Tensor) -> Tensor | None:
-    """The same memory as integers, which every operation supports and none rounds."""
-    integers = _INTEGERS.get(tensor.element_size())
-    if integers is None or not is_dense(tensor) or is_tracked(tensor):
+def as_supported(x: Tensor) -> Tensor:
+    """`x`, or its bits as integers if few of torch's kernels take its dtype."""
+    if x.dtype not in _RARE_DTYPES or x.requires_grad or x.is_nested or x.is_conj():
+        return x
+    return x.view(_INTEGERS[x.element_size()])
+
+
+def as_number(value: Any) -> bool | int | float | None:
+    """A Python number from which torch makes just the bits of a 0-d NumPy array, or else None."""
+    is_one_item = type(value) is np.ndarray and value.ndim == 0
+    return _number_for(value.tobytes(), value.dtype) if is_one_item else None
+
+
+@lru_cache(maxsize=256)
+def _number_for(data: bytes, dtype: DType) -> bool | int | float | None:
+    format, value = format_of(dtype), np.frombuffer(data, dtype)[0]
+    if torch_dtype(dtype) in _RARE_DTYPES:
         return None
-    try:
-        return tensor.view(integers)
-    except RuntimeError:  # Inside vmap, on torch 2.11.
+    if isinstance(format, IntegerFormat):
+        return bool(value) if format.is_bool else int(value)
+    if not isinstance(format, FloatFormat):
         return None
+    # Torch drops a NaN's sign and payload, and a flush-to-zero mode loses a subnormal.
+    code = int.from_bytes(data, "little")
+    magnitude = code & (format.sign_bit - 1)
+    is_subnormal = 0 < magnitude < 1 << format.mantissa_bits
+    is_nan = magnitude > format.infinity_code
+    is_kept_nan = code == format.nan_code
+    return None if is_subnormal or (is_nan and not is_kept_nan) else float(value)
 
 
-class torch_errors(contextlib.ContextDecorator):
-    """torch raises RuntimeError for everything. Tell a lack of memory from `other` failures.
+def constant(value: Array, device: Any) -> Tensor:
+    """A tensor with the bits of a NumPy array. One element is an operator, and not graph data."""
+    dtype = torch_dtype(value.dtype)
+    if (number := as_number(value)) is not None:
+        return torch.full((), number, dtype=dtype, device=device)
+    if value.ndim == 0 and value.itemsize in _INTEGERS and not torch.jit.is_tracing():
+        return constant(value.view(f"i{value.itemsize}"), device).view(dtype)
+    return from_numpy(value.copy()).to(device)
 
-    A generator with @contextmanager would take as long as a small operation.
-    """
 
-    def __init__(self, other: type[Exception] | None = None, prefix: str = "") -> None:
-        self._other, self._prefix = other, prefix
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, RuntimeError):
-            return
-        if re.search("allocate|out of memory|size calculation overflowed", str(error)):
-            raise MemoryError(str(error)) from error
-        if self._other is not None:
-            raise self._other(f"{self._prefix}: {error}") from error
+def translated(error: RuntimeError, kind: type[Exception], prefix: str) -> Exception:
+    """Torch raises RuntimeError for everything, a lack of memory included."""
+    return (
+        MemoryError(str(error)) if private.is_out_of_memory(error) else kind(f"{prefix}: {error}")
+    )

@@ -1,0 +1,32 @@
+"""Arrays of any library that follows the array API standard, such as CuPy."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorfill._dispatch.primitives import PRIMITIVES
+from tensorfill._dispatch.registry import Declaration, declare
+from tensorfill._imports import load
+
+DTYPES = (
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("float32", "float64", "complex64", "complex128"),
+)
+
+
+def _owns(x: Any) -> bool:
+    is_candidate = hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic)
+    return is_candidate and bool(load("array_api_compat:is_array_api_obj")(x))
+
+
+declare(
+    Declaration(
+        "array_api",
+        f"{__name__}.backend:BACKEND",
+        _owns,
+        tuple(PRIMITIVES),
+        DTYPES,
+        generic_rank=3,
+    )
+)

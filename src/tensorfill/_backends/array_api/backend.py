@@ -1,0 +1,84 @@
+"""The operator back end over any namespace of the array API standard."""
+
+from typing import Any, NamedTuple
+
+import array_api_compat
+import numpy as np
+
+from tensorfill._backends.array_api import DTYPES
+from tensorfill._backends.cpu.exports import DLPACK, HOST_DEVICES
+from tensorfill._backends.operators.backend import OperatorBackend
+from tensorfill._errors import DeviceError, TargetError, UnsupportedError
+from tensorfill._types import Array, DType, Shape, Tensor, Window
+
+# The last two are outside the standard, but many libraries have them.
+_NAMES = (*DTYPES, "float16", "bfloat16")
+
+
+class Place(NamedTuple):
+    xp: Any
+    device: Any
+
+    def own_dtype(self, dtype: DType) -> Any:
+        if not (dtype.isnative and dtype.name in _NAMES and hasattr(self.xp, dtype.name)):
+            raise UnsupportedError(f"{self.xp.__name__} has no {dtype}; choose another dtype")
+        return getattr(self.xp, dtype.name)
+
+
+class ArrayApiBackend(OperatorBackend):
+    name = "array_api"
+    _is_remote = True
+
+    def dtype(self, x: Tensor) -> DType:
+        xp = array_api_compat.array_namespace(x)
+        for name in _NAMES:
+            if hasattr(xp, name) and x.dtype == getattr(xp, name):
+                return np.dtype(name)
+        raise UnsupportedError(f"{x.dtype} is not a dtype of the array API standard")
+
+    def device(self, x: Tensor) -> Place:
+        return Place(array_api_compat.array_namespace(x), array_api_compat.device(x))
+
+    def to_numpy(self, x: Tensor) -> Array:
+        if x.__dlpack_device__()[0] in HOST_DEVICES:
+            return DLPACK.to_numpy(x)
+        try:
+            return np.from_dlpack(x, device="cpu")
+        except (BufferError, TypeError, ValueError, RuntimeError) as error:
+            raise DeviceError(f"the array cannot be copied to the host: {error}") from error
+
+    def view(self, x: Tensor, window: Window) -> Tensor:
+        # The standard leaves a slice unspecified if it starts at the end of its axis.
+        is_empty = (
+            type(part) is slice and part.stop and part.start == part.stop for part in window
+        )
+        parts = (
+            slice(0, 0) if empty else part for part, empty in zip(window, is_empty, strict=True)
+        )
+        return x[(*parts, ...)]
+
+    def allocate(self, shape: Shape, dtype: DType, device: Place) -> Tensor:
+        return device.xp.empty(shape, dtype=device.own_dtype(dtype), device=device.device)
+
+    def copy(self, target: Tensor, source: Tensor) -> None:
+        try:
+            target[...] = source
+        except (TypeError, ValueError) as error:
+            raise TargetError(f"the array cannot be written ({error}); use full_like") from error
+
+    def _namespace(self, device: Place) -> Any:
+        return device.xp
+
+    def _constant(self, value: Array, device: Place) -> Tensor:
+        dtype = device.own_dtype(value.dtype)
+        return device.xp.asarray(value.copy(), dtype=dtype, device=device.device)
+
+    def _arange(self, size: Any, device: Place) -> Tensor:
+        return device.xp.arange(size, dtype=device.xp.int64, device=device.device)
+
+    def _astype(self, x: Tensor, dtype: DType) -> Tensor:
+        device = self.device(x)
+        return device.xp.astype(x, device.own_dtype(dtype))
+
+
+BACKEND = ArrayApiBackend()

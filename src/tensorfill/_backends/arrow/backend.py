@@ -1,0 +1,28 @@
+"""Columns and tables of any library that exports Arrow."""
+
+from typing import Any
+
+from tensorfill._backends.arrow import columns
+from tensorfill._backends.cpu.exports import HostExport
+from tensorfill._dispatch.items import Runs
+from tensorfill._types import Array
+
+
+class ArrowBackend(HostExport):
+    name = "arrow"
+
+    def to_numpy(self, x: Any) -> Array:
+        return columns.read_array(x)
+
+    def _runs(self, x: Any) -> list[Runs] | None:
+        segments = columns.read_segments(x)
+        return None if segments is None else [Runs(*segment) for segment in segments]
+
+    def _rows(self, x: Any) -> list[Any]:
+        return columns.to_list(x)
+
+    def _columns(self, x: Any) -> dict[Any, Any] | None:
+        return columns.read_columns(x)
+
+
+BACKEND = ArrowBackend()

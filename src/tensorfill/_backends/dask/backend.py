@@ -1,0 +1,111 @@
+"""The back end of Dask arrays, which are graphs and not memory. Its results stay lazy.
+
+A device here is the chunks of an array to imitate, or None.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from tensorfill._backends.dask import graphs
+from tensorfill._backends.dask.tasks import check_chunk_type
+from tensorfill._backends.operators.backend import OperatorBackend
+from tensorfill._dispatch.backend import Region
+from tensorfill._errors import ShapeError, TargetError, UnsupportedError
+from tensorfill._geometry.indices import HOST_SPACE, IndexSpace
+from tensorfill._geometry.shapes import inverse_permutation
+from tensorfill._types import Array, DType, Shape, Tensor, Widths
+
+_MAX_INDEX_CHUNK = 4096
+
+
+class DaskBackend(OperatorBackend):
+    name = "dask"
+    _advice_on_out = "padding a Dask array computes nothing; call .store(out) on the result"
+
+    def shape(self, x: Tensor) -> Shape:
+        if any(map(math.isnan, x.shape)):
+            raise ShapeError(
+                f"the Dask array's shape {x.shape} is not known; call .compute_chunk_sizes() first"
+            )
+        return super().shape(x)
+
+    def device(self, x: Tensor) -> Any:
+        return x.chunks
+
+    def to_numpy(self, x: Tensor) -> Array:
+        """Only a size or a single value is computed unasked: more may not fit in memory."""
+        if x.size != 1:
+            raise UnsupportedError(
+                f"a Dask array of shape {x.shape} has no values yet; call .compute() on it first"
+            )
+        computed = x.compute()
+        if x.dtype.kind != "O":
+            check_chunk_type(computed)
+        return np.asarray(computed)
+
+    def full(self, shape: Shape, value: Array, axes: Shape | None, device: Any) -> Tensor:
+        # The chunks to imitate suit only an axis of the same size.
+        offered = device if device and len(device) == len(shape) else ((),) * len(shape)
+        chunks = tuple(
+            sizes if sizes and sum(sizes) == size else "auto"
+            for sizes, size in zip(offered, shape, strict=True)
+        )
+        if axes is None:
+            return graphs.full(shape, value, chunks)
+        value = np.expand_dims(value, tuple(range(len(shape) - value.ndim))).transpose(axes)
+        stored = graphs.full(tuple(shape[a] for a in axes), value, tuple(chunks[a] for a in axes))
+        return stored.transpose(inverse_permutation(axes))
+
+    def pad(self, source: Tensor, widths: Widths, value: Array, out: Tensor | None) -> Tensor:
+        return graphs.pad(source, widths, value)
+
+    def _keeps_indices(self, x: Tensor) -> bool:
+        return False
+
+    def _namespace(self, device: Any) -> Any:
+        return da
+
+    def _constant(self, value: Array, device: Any) -> Tensor:
+        return graphs.full(value.shape, value, ("auto",) * value.ndim)
+
+    def _arange(self, size: Any, device: Any) -> Tensor:
+        # A mask has a chunk for each pair of these.
+        return da.arange(size, dtype=np.int64, chunks=_MAX_INDEX_CHUNK)
+
+    def _astype(self, x: Tensor, dtype: DType) -> Tensor:
+        return x.astype(dtype)
+
+    def _border_space(self, device: Any) -> IndexSpace:
+        """With indices that it can see, Dask reads only the chunks that a border needs."""
+        return HOST_SPACE
+
+    def _take(self, x: Tensor, indices: Array, axis: int) -> Tensor:
+        return da.take(x, indices, axis)
+
+    def _concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return da.concatenate(parts, axis)
+
+    def _expanded_copy(self, x: Tensor, shape: Shape) -> Tensor:
+        return da.broadcast_to(x, shape).copy()
+
+    def _writable(self, x: Tensor) -> Region:
+        raise TargetError(
+            "a Dask array has no memory to write; use full_like for a filled one, "
+            "and dask.array.where for a mask"
+        )
+
+    def _read_device(self, device: Any, template: Tensor | None) -> Any:
+        return None if template is None else template.chunks
+
+    def _stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:
+        raise UnsupportedError(
+            "a batch is built at once, and cannot be a Dask array; build it from "
+            "computed arrays, and wrap it with dask.array.from_array"
+        )
+
+
+BACKEND = DaskBackend()

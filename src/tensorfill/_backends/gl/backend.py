@@ -1,0 +1,104 @@
+"""The back end of OpenGL textures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorfill._backends.gl import DTYPES, kernels
+from tensorfill._backends.gl.contexts import Context, find_context
+from tensorfill._backends.gl.tensor import Texture, context_of, parts_of
+from tensorfill._dispatch.backend import Backend, Destination, Launcher, Region
+from tensorfill._dispatch.primitives import check_dtype
+from tensorfill._dispatch.select import host, read_tensor
+from tensorfill._errors import DeviceError, ShapeError, UnsupportedError, quote
+from tensorfill._geometry.texture_layout import Layout
+from tensorfill._imports import is_instance
+from tensorfill._types import Array, DType, Shape
+from tensorfill._values.inference import dtypes_of
+from tensorfill._values.nested import read_nested
+
+_TEXT_KINDS = set("UST")
+
+
+class Place(NamedTuple):
+    device: Any  # A Context, or the caller's `device=`. Text needs no context, so it is read late.
+    layout: Layout
+
+    def context(self) -> Context:
+        if isinstance(self.device, Context):
+            return self.device
+        if is_instance(self.device, "moderngl:Context"):
+            return find_context(self.device)
+        if not isinstance(self.device, str) or self.device != "gl":
+            raise DeviceError(
+                f"device {quote(self.device)} is no GL device; give 'gl' or a moderngl.Context"
+            )
+        return find_context(None)
+
+
+def _kinds_of(fill_value: Any) -> set[str]:
+    try:
+        return {dtype.kind for dtype in dtypes_of(read_nested(fill_value, read_tensor))}
+    except ShapeError:
+        return set()  # Reading the value raises the error.
+
+
+class GlBackend(Backend):
+    name = "gl"
+    dtypes = DTYPES
+    _is_remote = True
+
+    def device(self, x: Texture) -> Place:
+        return Place(context_of(x), x.layout)
+
+    def to_numpy(self, x: Texture) -> Array:
+        return x.numpy()
+
+    def view(self, x: Texture, window: Any) -> Texture:
+        raise UnsupportedError("a part of a texture is not a texture; slice x.numpy()")
+
+    def fill(self, target: Texture, value: Array) -> None:
+        kernels.fill(target, value)
+
+    def full(self, shape: Shape, value: Array, axes: Shape | None, device: Place) -> Texture:
+        return kernels.full(device.context(), shape, value, device.layout)
+
+    def upload(self, array: Array, device: Place) -> Texture:
+        if not array.dtype.isnative:
+            array = array.byteswap().view(array.dtype.newbyteorder("="))
+        return kernels.upload(device.context(), array, device.layout)
+
+    def _writable(self, x: Texture) -> Region:
+        parts_of(x)
+        return super()._writable(x)
+
+    def _prepare_fill(self, x: Texture, value: Array, compile_context: Any) -> Launcher | None:
+        launcher = super()._prepare_fill(x, value, compile_context)
+        kernels.prepare(x, value)
+        return launcher
+
+    def _read_device(self, device: Any, template: Texture | None) -> Place:
+        return Place(device, "packed" if template is None else template.layout)
+
+    def _settle_full(
+        self, fill_value: Any, dtype: DType | None, destination: Destination
+    ) -> tuple[Destination, DType | None]:
+        """As in TF.js, numbers are float32 by default, and text stays on the host."""
+        kinds = _kinds_of(fill_value) if dtype is None else {dtype.kind}
+        if kinds & _TEXT_KINDS:
+            return host(), dtype
+        if dtype is None:
+            dtype = np.dtype(bool if kinds == {"b"} else np.float32)
+        check_dtype("full", self.name, dtype.base, DTYPES)
+        return destination, dtype.newbyteorder("=")
+
+    def _stage(self, shape: Shape, dtype: DType, device: Place, axes: Shape | None = None) -> Array:
+        raise UnsupportedError(
+            "there is no pad_batch kernel for gl; pad on the host, and call gl.upload on the result"
+        )
+
+    def _rows(self, x: Texture) -> Array:
+        return x.numpy()
+
+
+BACKEND = GlBackend()

@@ -1,0 +1,122 @@
+"""The back end of PyOpenCL arrays. Work goes on the queue of the array that is written."""
+
+import math
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl.array
+
+from tensorfill._backends.opencl import DTYPES, direct, fill, views
+from tensorfill._backends.opencl.devices import named_queue
+from tensorfill._backends.opencl.layouts import dense_layout
+from tensorfill._dispatch.backend import Backend, Launcher, Region
+from tensorfill._dispatch.primitives import check_dtype
+from tensorfill._errors import TargetError
+from tensorfill._geometry.regions import check_overlap, without_repeats
+from tensorfill._types import Array, DType, Operand, Shape, Tensor, Window
+from tensorfill._values.conversion import fit_value
+
+# A caller may assign to any of these after a plan was made.
+_location = attrgetter("base_data", "offset", "shape", "strides", "dtype", "queue")
+
+
+class Place(NamedTuple):
+    queue: Any
+    allocator: Any = None
+
+
+class OpenCLBackend(Backend):
+    name = "opencl"
+    dtypes = DTYPES
+    _is_remote = True
+    _advice_on_out = "x is on an OpenCL device; give a PyOpenCL array as out, or pad x.get()"
+
+    def device(self, x: Tensor) -> Place:
+        return Place(views.queue_of(x), x.allocator)
+
+    def to_numpy(self, x: Tensor) -> Array:
+        return fill.download(views.view_of(x, views.queue_of(x)))
+
+    def view(self, x: Tensor, window: Window) -> Tensor:
+        whole = views.view_of(x, views.queue_of(x))
+        return whole._replace(layout=whole.layout.window(window)).as_array(x.allocator)
+
+    def allocate(self, shape: Shape, dtype: DType, device: Place) -> Tensor:
+        return self._allocate_in_order(shape, dtype, device, None)
+
+    def fill(self, target: Tensor, value: Array) -> None:
+        fill.fill(views.writable_view(target, "the target"), value)
+
+    def copy(self, target: Tensor, source: Tensor) -> None:
+        view = views.writable_view(target, "the target")
+        fill.copy(view, views.view_of(source, view.queue, "the source"))
+
+    def masked_fill(self, target: Tensor, value: Array, mask: Operand) -> None:
+        view = views.writable_view(target, "the target")
+        if isinstance(mask, np.ndarray):
+            fill.fill(view, value, views.upload(view.queue, without_repeats(mask)))
+        else:
+            fill.fill(view, value, views.view_of(mask, view.queue, "where"))
+
+    def full(self, shape: Shape, value: Array, axes: Shape | None, device: Place) -> Tensor:
+        queue, allocator = device
+        return fill.full(queue, shape, value, axes, allocator).as_array(allocator)
+
+    def upload(self, array: Array, device: Place) -> Tensor:
+        return views.upload(device.queue, array).as_array(device.allocator)
+
+    def _strides(self, x: Tensor) -> Shape:
+        return tuple(map(int, x.strides))
+
+    def _writable(self, x: Tensor) -> Region:
+        _, shape, strides, dtype = views.writable_view(x, "the target").layout
+        is_dense = strides == dense_layout(shape, dtype).strides
+        return Region(self, x, shape, dtype, None if is_dense else strides)
+
+    def _may_overlap(self, first: Tensor, second: Tensor) -> bool:
+        queue = views.queue_of(first)
+        return views.may_overlap(views.view_of(first, queue), views.view_of(second, queue, "x"))
+
+    def _try_fill(self, x: Tensor, value: Array, where: Any) -> bool:
+        is_on_device = where is None or isinstance(where, pyopencl.array.Array)
+        return is_on_device and direct.try_fill(x, value, where)
+
+    def _prepare_fill(self, x: Tensor, value: Array, compile_context: Any) -> Launcher:
+        check_dtype("fill", self.name, value.dtype, DTYPES)
+
+        def prepare_anew() -> tuple[Any, list[Any], Launcher]:
+            _, _, shape, dtype, strides = self._writable(x)
+            if dtype != value.dtype:
+                raise TargetError(f"the target is now {dtype}; prepare the fill again")
+            check_overlap(shape, strides, dtype.itemsize, fit_value(value, shape).shape, False)
+            view = views.writable_view(x, "the target")
+            return _location(x), x.events, fill.prepare(view, value, compile_context)
+
+        prepared = prepare_anew()
+
+        def run(wait_for: Any) -> Any:
+            nonlocal prepared
+            if _location(x) != prepared[0] or x.events is not prepared[1]:
+                prepared = prepare_anew()
+            return prepared[2](wait_for)
+
+        return run
+
+    def _read_device(self, device: Any, template: Tensor | None) -> Place:
+        return Place(named_queue(device) if isinstance(device, str) else device)
+
+    def _allocate_in_order(
+        self, shape: Shape, dtype: DType, device: Place, axes: Shape | None
+    ) -> Tensor:
+        check_dtype("allocate", self.name, dtype, DTYPES)
+        queue, allocator = device
+        return views.allocate(queue, shape, dtype, axes, allocator).as_array(allocator)
+
+    def _stage(self, shape: Shape, dtype: DType, device: Place, axes: Shape | None = None) -> Array:
+        check_dtype("upload", self.name, dtype, DTYPES)
+        views.check_size(device.queue, math.prod(shape) * dtype.itemsize)
+        return super()._stage(shape, dtype, device)
+
+
+BACKEND = OpenCLBackend()

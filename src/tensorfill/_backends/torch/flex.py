@@ -1,0 +1,25 @@
+"""The BlockMask of flex_attention. It is slow to import, so this loads on first use."""
+
+from typing import Any
+
+import torch
+from torch.nn.attention.flex_attention import BlockMask
+
+from tensorfill._geometry.attention import Blocks
+from tensorfill._types import Tensor
+
+
+def block_mask(blocks: Blocks, device: Any) -> BlockMask:
+    starts, stops = (torch.from_numpy(each).to(device) for each in (blocks.starts, blocks.stops))
+
+    def is_visible(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return (key >= starts[row, query]) & (key < stops[row, query])
+
+    lists = blocks.partial_by_query, blocks.full_by_query, blocks.partial_by_key, blocks.full_by_key
+    size = starts.shape[1]
+    return BlockMask(
+        (size, size),
+        *(torch.from_numpy(array).to(device) for pair in lists for array in pair),
+        BLOCK_SIZE=(blocks.block_size, blocks.block_size),
+        mask_mod=is_visible,
+    )

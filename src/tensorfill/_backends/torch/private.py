@@ -1,0 +1,107 @@
+"""Every use of torch's private names. Without any one of them, results are slower but the same."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from tensorfill._types import Shape, Tensor
+
+
+def _find(path: str) -> Any:
+    try:
+        return attrgetter(path)(torch)
+    except AttributeError:
+        return None
+
+
+def _always() -> bool:
+    return True
+
+
+def _find_interception() -> Callable[[], bool]:
+    """Torch has no public way to ask whether anything watches its operators."""
+    is_jit_tracing = _find("_C._is_tracing")
+    dispatch_modes = _find("_C._len_torch_dispatch_stack")
+    function_modes = _find("_C._len_torch_function_stack")
+    has_transform = _find("_C._are_functorch_transforms_active")
+    has_key, before_dispatch = (
+        _find("_C._dispatch_tls_is_dispatch_key_included"),
+        _find("DispatchKey.PreDispatch"),
+    )
+
+    def is_intercepted() -> bool:
+        return bool(
+            dispatch_modes()
+            or has_transform()
+            or is_jit_tracing()
+            or forward_ad._current_level >= 0
+            # A default device is a function mode too, and it need not see anything.
+            or (function_modes() and has_key(before_dispatch))
+        )
+
+    try:
+        is_jit_tracing(), dispatch_modes(), function_modes(), has_transform()
+        has_key(before_dispatch), forward_ad._current_level
+    except (TypeError, AttributeError):
+        return _always  # Then everything goes through torch's operators.
+    return is_intercepted
+
+
+# Whether a tracer, a dispatch mode, a function transform or forward autograd is active.
+is_intercepted = _find_interception()
+
+# Whether torch.compile would take over the next Python frame. It is asked from eager code.
+is_hooking_frames: Callable[[], Any] = (
+    _find("_C._dynamo.eval_frame.get_eval_frame_callback") or _always
+)
+_is_transforming: Callable[[], bool] = _find("_C._are_functorch_transforms_active") or _always
+
+
+def is_fake(x: Tensor) -> bool:
+    """Whether a tracer made `x` without values. Reading such a tensor fails, but obscurely."""
+    kinds = ("_subclasses.FakeTensor", "_subclasses.functional_tensor.FunctionalTensor")
+    is_wrapped = _find("_C._functorch.is_batchedtensor")
+    return isinstance(x, tuple(filter(None, map(_find, kinds)))) or bool(
+        is_wrapped and is_wrapped(x)
+    )
+
+
+def views_a_leaf(x: Tensor) -> bool:
+    """Without this, torch itself refuses the write, with a message that names no way out."""
+    base = getattr(x, "_base", None)
+    return base is not None and bool(base.is_leaf)
+
+
+def reshape_unshared(x: Tensor, shape: Shape) -> Tensor:
+    """A dense `x` that nobody else holds, in another shape. Autograd allows less on a view."""
+    with contextlib.suppress(AttributeError):
+        return torch.ops.aten._unsafe_view.default(x, shape)
+    return x.view(shape).clone()
+
+
+def new_shared_storage(size: int) -> Any:
+    """The call that default_collate makes. The public route allocates twice and copies."""
+    if (allocate := _find("UntypedStorage._new_shared")) is not None:
+        return allocate(size)
+    return torch.UntypedStorage(size).share_memory_()
+
+
+def checked(x: Tensor, is_valid: Tensor, message: str) -> Tensor:
+    """`x`, after a check that stays in a graph and does not wait for a device."""
+    check = _find("_assert_async")
+    if check is None or _is_transforming() or torch.jit.is_tracing():
+        # vmap has no rule for the assertion and jit.trace drops it, but both keep a bad index.
+        index = is_valid.all().logical_not().long().reshape(1)
+        return x + torch.zeros(1, dtype=x.dtype, device=x.device).gather(0, index)[0]
+    check(is_valid.all(), message)
+    return x
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On the CPU, only the text tells. If that changes, the error has another of our classes."""
+    return bool(re.search("allocate|out of memory|size calculation overflowed", str(error)))

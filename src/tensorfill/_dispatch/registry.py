@@ -1,0 +1,217 @@
+"""The table of back ends. A built-in one is declared without its framework, and loaded on use."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.primitives import PRIMITIVES, Override, bind
+from tensorfill._errors import TensorfillError, UnsupportedError, import_optional
+from tensorfill._imports import import_module, load
+from tensorfill._values.dtypes import ALL_FAMILIES, as_dtype, family_of
+
+ENTRY_POINT_GROUP = "tensorfill.backends"
+
+
+class Kernel(NamedTuple):
+    backend: str
+    primitive: str
+    dtypes: tuple[str, ...]
+    layouts: tuple[str, ...]
+
+
+class Device(NamedTuple):
+    backend: str
+    name: str  # As `device=` takes it.
+    description: str
+
+
+def _never(_: Any) -> bool:
+    return False
+
+
+class Declaration(NamedTuple):
+    """What is known of a back end before it is loaded. Its tests must not import a framework."""
+
+    name: str
+    backend: str | Backend  # The instance, or "module:name" of it.
+    owns: Callable[[Any], bool]
+    primitives: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ALL_FAMILIES
+    layouts: tuple[str, ...] = ("strided",)
+    # Set if it takes any type that has some protocol. Those are asked last, lowest rank first.
+    generic_rank: int = 0
+    # The module that it needs, and what to install for that.
+    requires: tuple[str, str] | None = None
+    # What `like=` may call it.
+    like: str | None = None
+    # The names before a colon that `device=` may give for it, and the test for a device object.
+    device_names: tuple[str, ...] = ()
+    is_device: Callable[[Any], bool] = _never
+    list_devices: str | None = None  # "module:function"
+    # Tests for its framework's own dtypes and symbolic sizes.
+    is_dtype: Callable[[Any], bool] = _never
+    is_symbolic_size: Callable[[Any], bool] = _never
+    # How many workers its data loader has if this process is one of them, and otherwise 0.
+    worker_count: Callable[[], int] = int
+
+
+_declarations: dict[str, Declaration] = {}
+_loaded: dict[str, Backend] = {}
+_overrides: dict[tuple[str, str], list[Override]] = {}
+# The back end of each type that has been seen, or None. Any change to the table empties it.
+backends_by_type: dict[type, Backend | None] = {}
+
+
+def declare(declaration: Declaration) -> None:
+    _declarations[declaration.name] = declaration
+    backends_by_type.clear()
+
+
+def add_backend(backend: Backend) -> None:
+    """Declare a back end from outside the package, whose tests come before the built-in ones."""
+    if not isinstance(backend, Backend) or not isinstance(getattr(backend, "name", 0), str):
+        raise UnsupportedError(
+            f"{backend!r} is not an instance of tensorfill.extend.Backend with a name"
+        )
+    if backend.name in _declarations or backend.name in (each.like for each in declared()):
+        raise UnsupportedError(
+            f"there is a back end named {backend.name!r} already; choose another name, "
+            "or replace its kernels with register_kernel"
+        )
+    needed = ("owns", "to_numpy", "allocate", "fill", "copy")
+    if missing := [each for each in needed if getattr(type(backend), each) is vars(Backend)[each]]:
+        raise UnsupportedError(f"the back end {backend.name!r} must define {', '.join(missing)}")
+    families = _families(backend) or ALL_FAMILIES
+    name = backend.name
+    declare(Declaration(name, backend, backend.owns, tuple(PRIMITIVES), families, like=name))
+
+
+def remove_backend(name: str) -> None:
+    del _declarations[name]
+    _loaded.pop(name, None)
+    backends_by_type.clear()
+
+
+def declared() -> list[Declaration]:
+    """The back ends that are known without reading the entry points."""
+    return list(_declarations.values())
+
+
+def all_declared() -> list[Declaration]:
+    _read_entry_points()
+    return declared()
+
+
+def candidates() -> Iterator[Declaration]:
+    """The back ends in the order in which they are asked whether they own a tensor.
+
+    Reading the entry points takes tens of milliseconds, so it waits until a type needs it.
+    """
+    asked = [each for each in reversed(declared()) if not each.generic_rank]
+    yield from asked
+    yield from (each for each in all_declared() if not each.generic_rank and each not in asked)
+    generic = (each for each in declared() if each.generic_rank)
+    yield from sorted(generic, key=lambda each: each.generic_rank)
+
+
+@cache
+def _read_entry_points() -> None:
+    for entry in import_module("importlib.metadata").entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            import_module(entry.module)
+            found = entry.load()
+            backend = found() if isinstance(found, type) else found
+            if getattr(backend, "name", None) not in _declarations:
+                add_backend(backend)
+        except Exception as error:  # One broken package must not stop calls that never need it.
+            warnings.warn(f"the back end {entry.value} cannot be loaded: {error}", stacklevel=2)
+
+
+def load_backend(name: str, error: type[TensorfillError] = UnsupportedError) -> Backend:
+    """Import a declared back end. `error` is raised if its framework is missing."""
+    if name not in _loaded:
+        declaration = _declarations[name]
+        if declaration.requires:
+            import_optional(*declaration.requires, error)
+        given = declaration.backend
+        backend: Backend = load(given) if isinstance(given, str) else given
+        backend._primitives = declaration.primitives
+        for primitive in PRIMITIVES:
+            _bind(backend, primitive)
+        _loaded[name] = backend
+    return _loaded[name]
+
+
+def _families(backend: Backend) -> tuple[str, ...] | None:
+    if backend.dtypes is None:
+        return None
+    names = (
+        each if isinstance(each, str) and each in ALL_FAMILIES else family_of(as_dtype(each))
+        for each in backend.dtypes
+    )
+    return tuple(dict.fromkeys(names))
+
+
+def _bind(backend: Backend, primitive: str) -> None:
+    overrides = tuple(_overrides.get((backend.name, primitive), ()))
+    bind(backend, primitive, overrides, _families(backend), _who_has)
+
+
+def _who_has(primitive: str) -> list[str]:
+    return [each.name for each in declared() if primitive in each.primitives]
+
+
+def add_override(backend: Backend, primitive: str, override: Override) -> None:
+    _overrides.setdefault((backend.name, primitive), []).append(override)
+    _bind(backend, primitive)
+
+
+def remove_override(backend: Backend, primitive: str, override: Override) -> None:
+    overrides = _overrides[backend.name, primitive]
+    overrides[:] = [each for each in overrides if each is not override]
+    _bind(backend, primitive)
+
+
+def kernels() -> list[Kernel]:
+    """List what each back end can do, with the kernels from `extend.register_kernel` last.
+
+    Returns
+    -------
+    list of Kernel
+        Records with `backend`, `primitive`, `dtypes` and `layouts`.
+
+    Examples
+    --------
+    >>> next(k.layouts for k in tensorfill.kernels() if (k.backend, k.primitive) == ("cpu", "fill"))
+    ('strided',)
+    """
+    found = [
+        Kernel(each.name, primitive, each.dtypes, each.layouts)
+        for each in all_declared()
+        for primitive in each.primitives
+    ]
+    for (name, primitive), overrides in _overrides.items():
+        for override in overrides if name in _declarations else ():
+            owner = _declarations[name]
+            dtypes = owner.dtypes if override.dtypes is None else map(family_of, override.dtypes)
+            found.append(Kernel(name, primitive, tuple(dtypes), owner.layouts))
+    return found
+
+
+def devices() -> list[Device]:
+    """List the devices that can be used now. This starts the OpenCL and OpenGL drivers.
+
+    Returns
+    -------
+    list of Device
+        Records with `backend`, `name` (as `device=` takes it) and `description`.
+
+    Examples
+    --------
+    >>> tensorfill.devices()[0].name
+    'cpu'
+    """
+    listers = [each.list_devices for each in declared() if each.list_devices]
+    return [device for lister in listers for device in load(lister)()]

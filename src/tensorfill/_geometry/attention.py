@@ -1,0 +1,77 @@
+"""Which keys each query sees. Under every rule here that is one interval, so no pair is visited."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorfill._geometry.indices import IndexSpace, locate
+from tensorfill._geometry.placement import Indices, Placement
+from tensorfill._types import Array
+
+# A window this wide hides nothing in any mask that fits in memory. Below it, sums fit int32.
+MAX_WINDOW = 2**30
+
+
+def causal_intervals(
+    queries: Any, keys: Any, window: int | None, space: IndexSpace
+) -> tuple[Indices, Indices]:
+    """Each query's first key and the one past its last, with the last query at the last key."""
+    stops = space.arange(queries) + (keys - queries + 1)
+    return 0 if window is None else space.xp.clip(stops - window, 0, keys), stops
+
+
+def item_intervals(
+    placement: Placement, is_causal: bool, window: int | None, space: IndexSpace
+) -> tuple[Indices, Indices]:
+    """Likewise for each position of a batch, as [rows, size]. Padding sees only itself."""
+    xp, (axis,) = space.xp, placement.axes
+    found = locate(placement, space, [axis.starts + axis.lengths])
+    (own,), (first,), (end,) = found.positions, found.starts, found.columns
+    starts = own * 0 if isinstance(first, int) else first
+    stops = own + 1 if is_causal else end
+    if window is not None:
+        starts, stops = xp.maximum(starts, own - (window - 1)), xp.minimum(stops, own + window)
+    return xp.where(found.is_real, starts, own), xp.where(found.is_real, stops, own + 1)
+
+
+class BlockLists(NamedTuple):
+    """For each row of blocks, how many are chosen, and all their numbers with the chosen first."""
+
+    counts: Array
+    numbers: Array
+
+
+class Blocks(NamedTuple):
+    """A mask as square blocks. Partial ones need the intervals, and full ones hide nothing."""
+
+    starts: Array
+    stops: Array
+    block_size: int
+    partial_by_query: BlockLists
+    full_by_query: BlockLists
+    partial_by_key: BlockLists
+    full_by_key: BlockLists
+
+
+def _listed(is_chosen: Array) -> BlockLists:
+    is_chosen = is_chosen[:, None]  # All heads share the mask.
+    numbers = np.argsort(~is_chosen, kind="stable").astype(np.int32, order="C")
+    return BlockLists(is_chosen.sum(-1, dtype=np.int32), numbers)
+
+
+def as_blocks(starts: Array, stops: Array, block_size: int) -> Blocks:
+    """From the result of `item_intervals`.
+
+    Both bounds rise along a row, and neighbouring intervals touch. So a block's first and last
+    query tell what any of its queries sees, and what all of them do.
+    """
+    size = starts.shape[1]
+    firsts = np.arange(0, size, block_size)
+    ends = firsts + block_size
+    lasts = np.minimum(ends, size) - 1
+    is_seen = (starts[:, firsts, None] < ends) & (firsts < stops[:, lasts, None])
+    is_full = (starts[:, lasts, None] <= firsts) & (ends <= stops[:, firsts, None])
+    is_full &= (ends <= size)[:, None]  # Queries past the end see nothing.
+    by_query = is_seen & ~is_full, is_full
+    by_key = [each.swapaxes(1, 2) for each in by_query]
+    return Blocks(starts, stops, block_size, *map(_listed, (*by_query, *by_key)))

@@ -1,0 +1,74 @@
+"""The pad modes that copy from the array itself, as one rule: which element goes where."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from tensorfill._geometry.placement import Indices
+
+EdgeMode: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
+
+
+def _period(size: Any, mode: EdgeMode) -> Any:
+    """After how many elements the padding repeats."""
+    if mode == "edge" or size == 1:
+        return 1
+    return size if mode == "wrap" else 2 * size - 2 * (mode == "reflect")
+
+
+def source_indices(positions: Indices, size: Any, mode: EdgeMode, xp: Any = np) -> Indices:
+    """The element of an axis that belongs at each position. Positions may lie outside the axis."""
+    if mode == "edge":
+        return xp.clip(positions, 0, size - 1)
+    period = _period(size, mode)
+    phases = positions % period
+    if mode == "wrap":
+        return phases
+    return xp.where(phases < size, phases, period - int(mode == "symmetric") - phases)
+
+
+@lru_cache(maxsize=256)
+def border_copies(size: int, before: int, after: int, mode: EdgeMode) -> list[tuple[slice, slice]]:
+    """Copies that complete a padded axis whose middle is written, as (target, source) slices.
+
+    They run in order, and each reads only what is already written. A source of one element is
+    broadcast. There are few of them, however wide the padding.
+    """
+    period, end, total = _period(size, mode), before + size, before + size + after
+    if period == 1:
+        edges = (
+            (slice(0, before), slice(before, before + 1)),
+            (slice(end, total), slice(end - 1, end)),
+        )
+        return [pair for pair in edges if pair[0].start < pair[0].stop]
+    low, high = max(before - period, 0), min(end + period, total)
+    copies = [*_runs(low, before, before, size, mode), *_runs(end, high, before, size, mode)]
+    # What is written now spans whole periods, and doubles with each copy.
+    while low > 0 or high < total:
+        span = (high - low) // period * period
+        if count := min(low, span):
+            copies.append((slice(low - count, low), slice(low - count + span, low + span)))
+            low -= count
+        if count := min(total - high, span):
+            copies.append((slice(high, high + count), slice(high - span, high - span + count)))
+            high += count
+    return copies
+
+
+def _runs(
+    start: int, stop: int, before: int, size: int, mode: EdgeMode
+) -> list[tuple[slice, slice]]:
+    """Cut positions of the padded axis where the direction of their source changes."""
+    fold = size - (mode == "reflect")
+    cuts = sorted({start, stop, *range(start + (before - start) % fold, stop, fold)})
+    copies = []
+    for first, end in pairwise(cuts):
+        ends = source_indices(np.array([first, end - 1]) - before, size, mode) + before
+        head, tail = ends.tolist()
+        source = (
+            slice(head, tail + 1) if head <= tail else slice(head, tail - 1 if tail else None, -1)
+        )
+        copies.append((slice(first, end), source))
+    return copies

@@ -1,0 +1,91 @@
+"""Index arithmetic on a placement, written once for NumPy and for every framework's operators."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorfill._geometry.placement import Indices, Placement
+
+
+class IndexSpace:
+    """Makes integer vectors with NumPy. A subclass makes them on a framework's device."""
+
+    xp: Any = np  # A namespace with the functions of the array API standard.
+
+    def arange(self, size: Any) -> Indices:
+        return np.arange(size, dtype=np.int64)
+
+    def adopt(self, columns: Sequence[Indices]) -> list[Indices]:
+        """The vectors, all of one length, in this space. A number stays as it is."""
+        return list(columns)
+
+
+HOST_SPACE = IndexSpace()
+
+
+def spread(placement: Placement, columns: Sequence[Indices], space: IndexSpace) -> list[Indices]:
+    """Give each position along the batch's first two axes its item's entry of each column.
+
+    The results broadcast to [rows, size]. Padding counts as part of some item of the batch.
+    """
+    xp, packing = space.xp, placement.packing
+    if packing is None:
+        adopted = space.adopt(columns)
+        return [each if isinstance(each, int) else each[:, None] for each in adopted]
+    order, (rows, size) = packing.order, placement.shape[:2]
+    if not len(order):  # No item has an element, so every bound is 0.
+        zeros = xp.reshape(space.arange(rows * size), (rows, size)) * 0
+        return [each if isinstance(each, int) else zeros for each in columns]
+    origins = (packing.rows * size + placement.axes[0].starts)[order]
+    origins, *ordered = space.adopt(
+        [origins, *(each if isinstance(each, int) else each[order] for each in columns)]
+    )
+    # A row that has items starts with one, so the last origin before a position is in its row.
+    owners = xp.searchsorted(origins, space.arange(rows * size), side="right") - 1
+    return [
+        each if isinstance(each, int) else xp.reshape(each[owners], (rows, size))
+        for each in ordered
+    ]
+
+
+class Located(NamedTuple):
+    """Arrays that broadcast to the leading axes of a batch."""
+
+    is_real: Any
+    positions: list[Indices]  # For each of those axes of an item, 0, 1, 2... along it.
+    starts: list[Indices]  # Likewise, where the item that is there starts.
+    columns: list[Indices]
+
+    def offsets(self, axis: int) -> Indices:
+        """How far into its item's window each position is, along one axis."""
+        start = self.starts[axis]
+        return self.positions[axis] if isinstance(start, int) else self.positions[axis] - start
+
+
+def locate(
+    placement: Placement, space: IndexSpace, columns: Sequence[Indices] = (), depth: int = 0
+) -> Located:
+    """Find for each position of the batch whether it is real, and its item's entry of `columns`.
+
+    It covers the first `depth` axes of an item, or up to the last ragged axis if that is more.
+    """
+    xp, axes = space.xp, placement.axes
+    depth = max(depth, *(each.axis + 1 for each in axes))
+    bounds = [column for each in axes for column in (each.starts, each.starts + each.lengths)]
+    found = [
+        each if isinstance(each, int) else each[(..., *[None] * (depth - 1))]
+        for each in spread(placement, [*bounds, *columns], space)
+    ]
+    positions = [
+        space.arange(placement.shape[axis + 1])[(..., *[None] * (depth - 1 - axis))]
+        for axis in range(depth)
+    ]
+    is_real, starts = None, [0] * depth
+    for at, (axis, *_) in enumerate(axes):
+        starts[axis], stop = found[2 * at : 2 * at + 2]
+        inside = positions[axis] < stop
+        if not isinstance(starts[axis], int):
+            inside = xp.logical_and(inside, positions[axis] >= starts[axis])
+        is_real = inside if is_real is None else xp.logical_and(is_real, inside)
+    return Located(is_real, positions, starts, found[len(bounds) :])

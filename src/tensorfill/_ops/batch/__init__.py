@@ -1,0 +1,1 @@
+"""Batches. Each call reads its items, plans a placement, and has one back end write it."""

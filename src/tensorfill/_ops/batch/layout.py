@@ -1,0 +1,129 @@
+"""What a batch's members are made of: its placement, read for one destination."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorfill._backends.cpu.limits import memory_limit
+from tensorfill._dispatch.backend import Destination
+from tensorfill._dispatch.registry import load_backend
+from tensorfill._dispatch.select import backend_of
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.attention import as_blocks, item_intervals
+from tensorfill._geometry.indices import HOST_SPACE
+from tensorfill._geometry.placement import AxisPlacement, Indices, Placement, place_intervals
+from tensorfill._geometry.shapes import is_concrete
+from tensorfill._ops.arguments import dtype_of_operand
+from tensorfill._ops.masks import build_mask
+from tensorfill._types import Array, Operand, Tensor
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+# A dense mask under this size is not worth reading the memory limits for.
+_SMALL_MASK_BYTES = 1 << 28
+
+
+class MaskTooLargeError(ShapeError, MemoryError):
+    """A dense mask that memory cannot hold, for callers that handle either."""
+
+
+def on_host(placement: Placement) -> Placement:
+    """A placement that a compiled function has returned, with its tensors read back."""
+    if placement.is_on_host:
+        return placement
+
+    def read(column: Indices) -> Indices:
+        if isinstance(column, int):
+            return column
+        return np.array(backend_of(column).to_numpy(column), np.int64)
+
+    axes = tuple(AxisPlacement(each.axis, *map(read, each[1:])) for each in placement.axes)
+    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes)
+
+
+def along_one_axis(placement: Placement, member: str) -> Placement:
+    if len(placement.axes) > 1:
+        raise ShapeError(
+            f"{member} needs a single ragged axis, and the batch has {len(placement.axes)}"
+        )
+    return placement.of_ragged_axes()
+
+
+def index_tensor(destination: Destination, columns: list[Indices], are_stacked: bool) -> Tensor:
+    """A new tensor of the widest integers that the destination has, from one or more vectors."""
+    backend = destination.backend
+    if isinstance(columns[0], np.ndarray):
+        table = np.stack(columns, axis=1) if are_stacked else columns[0]
+        return backend.upload(table.astype(backend._dtype_for(_INT64)), destination.device)
+    joined = backend._operators._concat([column[:, None] for column in columns], 1)
+    return backend._move(joined if are_stacked else joined[:, 0], destination.device)
+
+
+def segment_numbers(placement: Placement) -> Array:
+    """1, 2... for the items of each row, left to right; one 1 for all if each has its own row."""
+    if placement.packing is None:
+        return np.ones((), _INT32)
+    rows, _, order = placement.packing
+    numbers = np.zeros(len(rows), _INT32)
+    numbers[order] = np.arange(1, len(order) + 1) - np.searchsorted(rows[order], rows[order])
+    return numbers
+
+
+def sequence_offsets(placement: Placement) -> Array:
+    """Where an item or a run of padding begins or ends, in the flattened rows."""
+    (rows, size), ((_, lengths, starts, _),) = placement.shape, placement.axes
+    if rows * size >= 2**31:
+        raise ShapeError(
+            f"the batch has {rows * size:,} positions, and int32 offsets count fewer than 2**31; "
+            "make smaller batches"
+        )
+    row_numbers = np.arange(rows) if placement.packing is None else placement.packing.rows
+    origins = (row_numbers * size + starts)[lengths > 0]
+    bounds = np.concatenate([origins, origins + lengths[lengths > 0], np.arange(rows + 1) * size])
+    bounds.sort()
+    return bounds[np.diff(bounds, prepend=-1) > 0].astype(_INT32)
+
+
+def attention_mask(
+    destination: Destination,
+    placement: Placement,
+    is_causal: bool,
+    window: int | None,
+    marks: tuple[Operand, Operand],
+) -> Tensor:
+    backend, (rows, size) = destination.backend, placement.shape
+    shape, space = (rows, 1, size, size), backend._index_space(destination.device)
+    byte_count = math.prod(shape) * dtype_of_operand(marks[1], backend).itemsize
+    is_large = is_concrete(shape) and byte_count > _SMALL_MASK_BYTES
+    try:
+        if is_large and space is HOST_SPACE and byte_count > (memory_limit() or byte_count):
+            raise MemoryError
+        placement = on_host(placement) if space is HOST_SPACE else placement
+        starts, stops = item_intervals(placement, is_causal, window, space)
+        starts, lengths = (
+            space.xp.reshape(each, (rows * size,)) for each in (starts, stops - starts)
+        )
+        return build_mask(destination, shape, place_intervals(starts, lengths, size), *marks)
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold; "
+            "use block_mask() or cu_seqlens()"
+        ) from None
+
+
+def block_mask(
+    destination: Destination,
+    placement: Placement,
+    is_causal: bool,
+    window: int | None,
+    block_size: int,
+) -> Any:
+    """Only one framework has block masks, so a batch of another kind gets one on its CPU."""
+    blocks = as_blocks(
+        *item_intervals(on_host(placement), is_causal, window, HOST_SPACE), block_size
+    )
+    backend = load_backend("torch")
+    device = (
+        destination.device if destination.backend is backend else backend._read_device(None, None)
+    )
+    return backend._block_mask(blocks, device)
