@@ -1,6 +1,7 @@
 #include "pad.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "dispatch.h"
 #include "thread_pool.h"
@@ -11,6 +12,8 @@ namespace {
 
 // Placing an item takes about as long as writing this many bytes.
 constexpr size_t kItemCost = 512;
+// How many items of one axis are looked up together.
+constexpr size_t kGroupSize = 64;
 
 // An item as rows that are each contiguous in the result. Offsets count from the result's start.
 class Rows {
@@ -118,7 +121,7 @@ class RangeWriter {
     for (; item < count; ++item) {
       const size_t origin = origins ? origins[item] * *slot_strides : item * slot_bytes;
       if (origin >= end_) break;
-      if (canvas_.rank == 1 && copy_vector(item, origin)) continue;
+      if (canvas_.rank == 1 && write_vector(item, origin)) continue;
       Rows rows(canvas_, slot_strides, items_, item, origin);
       if (!write_item(item, rows)) items_.note_failed(item);
     }
@@ -133,21 +136,53 @@ class RangeWriter {
     written_ = offset;
   }
 
-  // Token rows are so short that setting up Rows would show. Returns false, having written
-  // nothing, unless the item is a contiguous copy that lies inside the range.
-  bool copy_vector(size_t item, size_t slot_offset) {
+  // An item of one axis.
+  struct Vector {
+    Source source;
     Span span;
-    const Source source = items_.place(item, &span);
+    ptrdiff_t stride;
+  };
+
+  // Packed items are scattered over their source and its tables, so each look-up misses the cache
+  // several times. Looking up a group in one loop lets those misses overlap.
+  const Vector& vector_of(size_t item) {
+    if (item >= group_end_) {
+      group_end_ = std::min(item + kGroupSize, canvas_.item_count());
+      for (size_t next = item; next < group_end_; ++next) {
+        auto& [source, span, stride] = group_[next % kGroupSize];
+        source = items_.place(next, &span);
+        stride = source.strides ? *source.strides : 0;
+        __builtin_prefetch(source.data);
+      }
+    }
+    return group_[item % kGroupSize];
+  }
+
+  // Rows of tokens and of masks are so short that setting up Rows would show. Returns false, having
+  // written nothing, unless the item is inside the range and is contiguous or one repeated element.
+  bool write_vector(size_t item, size_t slot_offset) {
+    const auto& [source, span, stride] = vector_of(item);
     const auto item_bytes = static_cast<ptrdiff_t>(canvas_.item_bytes);
     const size_t start = slot_offset + span.before * item_bytes, bytes = span.count * item_bytes;
-    if (!source.strides || source.format || *source.strides != item_bytes || bytes == 0 ||
-        start < written_ || start + bytes > end_) {
+    if (!source.strides || source.format || bytes == 0 || start < written_ ||
+        start + bytes > end_ || (stride != item_bytes && stride != 0)) {
       return false;
     }
     pad_until(start);
-    loops_.copy(canvas_.data + start, source.data + span.skip * item_bytes, bytes, stores_);
+    if (stride == 0) {
+      tile_of(source.data).write(loops_, canvas_.data + start, 0, bytes, stores_);
+    } else {
+      loops_.copy(canvas_.data + start, source.data + span.skip * item_bytes, bytes, stores_);
+    }
     written_ += bytes;
     return true;
+  }
+
+  // All rows of a mask repeat the same element, so its tile is kept.
+  const Tile& tile_of(const uint8_t* element) {
+    if (element != tiled_element_) element_tile_.emplace(element, canvas_.item_bytes);
+    tiled_element_ = element;
+    return *element_tile_;
   }
 
   size_t first_unwritten_row(Rows& rows, size_t row_bytes) const {
@@ -241,6 +276,10 @@ class RangeWriter {
   size_t written_;
   const size_t end_;
   const Tile tile_;
+  Vector group_[kGroupSize];
+  size_t group_end_ = 0;
+  std::optional<Tile> element_tile_;
+  const uint8_t* tiled_element_ = nullptr;
 };
 
 }  // namespace
