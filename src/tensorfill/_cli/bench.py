@@ -12,17 +12,21 @@ from tensorfill._bench.harness import Row, Unavailable, measure, streaming_rate
 from tensorfill._cli.info import describe_machine
 from tensorfill._errors import UnsupportedError, import_optional
 
-# Each is a module of _bench with a list ROWS. The sweep is long, so it runs only by name.
+# Each is a module of _bench with a list ROWS.
 _GROUPS = (
     "fill",
     "pad",
     "planning",
+    "packing",
     "opencl",
     "cuda",
     "large",
     "texture",
     "sweep",
+    "epoch",
 )
+# These take minutes, so they run only by name.
+_LONG_GROUPS = ("sweep", "epoch")
 
 
 def _rounds(text: str) -> int:
@@ -36,7 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "patterns",
         nargs="*",
         metavar="ROWS",
-        help=f"a group ({', '.join(_GROUPS)}) or part of a row's name; by default all but sweep",
+        help=f"a group ({', '.join(_GROUPS)}) or part of a row's name; "
+        f"by default all but {' and '.join(_LONG_GROUPS)}",
     )
     parser.add_argument("--rounds", type=_rounds, default=15, help="samples for each median")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
@@ -57,7 +62,7 @@ def _select(patterns: list[str]) -> list[Row]:
         for group in _GROUPS
         for row in importlib.import_module(f"tensorfill._bench.{group}").ROWS
         if group in patterns
-        or (group != "sweep" and (not patterns or any(part in row.name for part in parts)))
+        or (group not in _LONG_GROUPS and (not patterns or any(part in row.name for part in parts)))
     ]
     if not rows:
         raise UnsupportedError(f"no row matches {patterns}; the groups are {', '.join(_GROUPS)}")
