@@ -15,7 +15,7 @@ MAX_WINDOW = 2**30
 def causal_intervals(
     queries: Any, keys: Any, window: int | None, space: IndexSpace
 ) -> tuple[Indices, Indices]:
-    """Each query's first key and the one past its last, with the last query at the last key."""
+    """Return each query's first key and the one past its last. The last query is the last key."""
     stops = space.arange(queries) + (keys - queries + 1)
     return 0 if window is None else space.xp.clip(stops - window, 0, keys), stops
 
@@ -23,7 +23,7 @@ def causal_intervals(
 def item_intervals(
     placement: Placement, is_causal: bool, window: int | None, space: IndexSpace
 ) -> tuple[Indices, Indices]:
-    """Likewise for each position of a batch, as [rows, size]. Padding sees only itself."""
+    """Return the bounds of the keys that each position sees. Padding sees only itself."""
     xp, (axis,) = space.xp, placement.axes
     found = locate(placement, space, [axis.starts + axis.lengths])
     (own,), (first,), (end,) = found.positions, found.starts, found.columns
@@ -59,8 +59,13 @@ def _listed(is_chosen: Array) -> BlockLists:
     return BlockLists(is_chosen.sum(-1, dtype=np.int32), numbers)
 
 
+def bytes_of_blocks(rows: int, size: int, block_size: int) -> int:
+    """Return the size of two int64 bounds for each position, and four int32 tables of blocks."""
+    return 16 * rows * (size + (-(-size // block_size)) ** 2)
+
+
 def as_blocks(starts: Array, stops: Array, block_size: int) -> Blocks:
-    """From the result of `item_intervals`.
+    """Return the blocks of the mask whose intervals `item_intervals` gave.
 
     Both bounds rise along a row, and neighbouring intervals touch. So a block's first and last
     query tell what any of its queries sees, and what all of them do.

@@ -1,4 +1,4 @@
-"""What a batch's members are made of: its placement, read for one destination."""
+"""Computes a Batch's offsets, segment numbers and attention masks from its placement."""
 
 import math
 from typing import Any
@@ -9,26 +9,34 @@ from tensorfill._backends.cpu.limits import memory_limit
 from tensorfill._dispatch.backend import Destination
 from tensorfill._dispatch.registry import load_backend
 from tensorfill._dispatch.select import backend_of
-from tensorfill._errors import ShapeError
-from tensorfill._geometry.attention import as_blocks, item_intervals
+from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.attention import as_blocks, bytes_of_blocks, item_intervals
 from tensorfill._geometry.indices import HOST_SPACE
-from tensorfill._geometry.placement import AxisPlacement, Indices, Placement, place_intervals
-from tensorfill._geometry.shapes import is_concrete
+from tensorfill._geometry.placement import (
+    AxisPlacement,
+    Indices,
+    Packing,
+    Placement,
+    place_intervals,
+)
+from tensorfill._geometry.sizes import MAX_SIZE
 from tensorfill._ops.arguments import dtype_of_operand
 from tensorfill._ops.masks import build_mask
 from tensorfill._types import Array, Operand, Tensor
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
-# A dense mask under this size is not worth reading the memory limits for.
+# A mask under this size is not worth reading the memory limits for.
 _SMALL_MASK_BYTES = 1 << 28
+# Attention kernels index with int32.
+_MAX_BLOCK_SIZE = 2**31 - 1
 
 
 class MaskTooLargeError(ShapeError, MemoryError):
-    """A dense mask that memory cannot hold, for callers that handle either."""
+    """A mask that memory cannot hold. Callers may catch it as either kind of error."""
 
 
 def on_host(placement: Placement) -> Placement:
-    """A placement that a compiled function has returned, with its tensors read back."""
+    """Return the placement as NumPy arrays. One from a compiled function holds tensors."""
     if placement.is_on_host:
         return placement
 
@@ -38,10 +46,12 @@ def on_host(placement: Placement) -> Placement:
         return np.array(backend_of(column).to_numpy(column), np.int64)
 
     axes = tuple(AxisPlacement(each.axis, *map(read, each[1:])) for each in placement.axes)
-    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes)
+    packing = placement.packing and Packing(*map(read, placement.packing))
+    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes, packing=packing)
 
 
 def along_one_axis(placement: Placement, member: str) -> Placement:
+    """Return the placement as [rows, size], or raise an error that names the Batch's `member`."""
     if len(placement.axes) > 1:
         raise ShapeError(
             f"{member} needs a single ragged axis, and the batch has {len(placement.axes)}"
@@ -50,7 +60,7 @@ def along_one_axis(placement: Placement, member: str) -> Placement:
 
 
 def index_tensor(destination: Destination, columns: list[Indices], are_stacked: bool) -> Tensor:
-    """A new tensor of the widest integers that the destination has, from one or more vectors."""
+    """Return the first vector, or all as columns, in the destination's widest integers."""
     backend = destination.backend
     if isinstance(columns[0], np.ndarray):
         table = np.stack(columns, axis=1) if are_stacked else columns[0]
@@ -59,18 +69,25 @@ def index_tensor(destination: Destination, columns: list[Indices], are_stacked: 
     return backend._move(joined if are_stacked else joined[:, 0], destination.device)
 
 
-def segment_numbers(placement: Placement) -> Array:
-    """1, 2... for the items of each row, left to right; one 1 for all if each has its own row."""
+def segment_numbers(placement: Placement) -> Indices:
+    """Return each item's number in its row, from 1. In a padded batch one 1 stands for all."""
     if placement.packing is None:
         return np.ones((), _INT32)
-    rows, _, order = placement.packing
-    numbers = np.zeros(len(rows), _INT32)
-    numbers[order] = np.arange(1, len(order) + 1) - np.searchsorted(rows[order], rows[order])
-    return numbers
+    (rows, _, order), xp = placement.packing, np
+    row_origins = rows * placement.shape[1]
+    origins = row_origins + placement.axes[0].starts
+    if not placement.is_on_host:
+        backend = backend_of(rows)
+        xp = backend._operators._namespace(backend.device(rows))
+    ordered = origins[order]
+    numbers = xp.searchsorted(ordered, origins, side="right") - xp.searchsorted(
+        ordered, row_origins
+    )
+    return numbers.astype(_INT32) if placement.is_on_host else numbers
 
 
 def sequence_offsets(placement: Placement) -> Array:
-    """Where an item or a run of padding begins or ends, in the flattened rows."""
+    """Return where an item or a run of padding begins or ends, in the flattened rows."""
     (rows, size), ((_, lengths, starts, _),) = placement.shape, placement.axes
     if rows * size >= 2**31:
         raise ShapeError(
@@ -84,6 +101,12 @@ def sequence_offsets(placement: Placement) -> Array:
     return bounds[np.diff(bounds, prepend=-1) > 0].astype(_INT32)
 
 
+def _check_room(byte_count: int) -> None:
+    """The system may grant more memory than it has, and then end the process that writes it."""
+    if byte_count > _SMALL_MASK_BYTES and byte_count > (memory_limit() or MAX_SIZE):
+        raise MemoryError
+
+
 def attention_mask(
     destination: Destination,
     placement: Placement,
@@ -94,11 +117,10 @@ def attention_mask(
     backend, (rows, size) = destination.backend, placement.shape
     shape, space = (rows, 1, size, size), backend._index_space(destination.device)
     byte_count = math.prod(shape) * dtype_of_operand(marks[1], backend).itemsize
-    is_large = is_concrete(shape) and byte_count > _SMALL_MASK_BYTES
     try:
-        if is_large and space is HOST_SPACE and byte_count > (memory_limit() or byte_count):
-            raise MemoryError
-        placement = on_host(placement) if space is HOST_SPACE else placement
+        if space is HOST_SPACE:
+            placement = on_host(placement)
+            _check_room(byte_count)
         starts, stops = item_intervals(placement, is_causal, window, space)
         starts, lengths = (
             space.xp.reshape(each, (rows * size,)) for each in (starts, stops - starts)
@@ -118,11 +140,19 @@ def block_mask(
     window: int | None,
     block_size: int,
 ) -> Any:
-    """Only one framework has block masks, so a batch of another kind gets one on its CPU."""
-    blocks = as_blocks(
-        *item_intervals(on_host(placement), is_causal, window, HOST_SPACE), block_size
-    )
-    backend = load_backend("torch")
+    """Only torch has block masks, so a batch of another kind gets one on torch's CPU."""
+    if block_size > _MAX_BLOCK_SIZE:
+        raise ShapeError(f"block_size is {quote(block_size)}; it must be below 2**31")
+    backend, placement = load_backend("torch"), on_host(placement)
+    byte_count = bytes_of_blocks(*placement.shape, block_size)
+    try:
+        _check_room(byte_count)
+        blocks = as_blocks(*item_intervals(placement, is_causal, window, HOST_SPACE), block_size)
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a block mask with block_size={block_size} takes {byte_count:,} bytes, which memory "
+            "cannot hold; raise block_size, or use cu_seqlens()"
+        ) from None
     device = (
         destination.device if destination.backend is backend else backend._read_device(None, None)
     )

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict, get_args
 
-import numpy as np
-
 from tensorfill._dispatch.select import is_symbolic_size
 from tensorfill._errors import ShapeError, quote
 from tensorfill._geometry.shapes import as_integer, as_size
@@ -56,7 +54,7 @@ def _per_axis(value: Any, count: int, name: str) -> Any:
 
 def _buckets_per_axis(buckets: Any, count: int) -> Any:
     is_nested = isinstance(buckets, tuple | list) and any(
-        each is None or isinstance(each, Sequence | np.ndarray) for each in buckets
+        each is None or isinstance(each, Sequence) or getattr(each, "ndim", 0) for each in buckets
     )
     return _per_axis(buckets, count, "buckets") if is_nested else (buckets,) * count
 

@@ -8,7 +8,7 @@ import numpy as np
 from tensorfill._errors import ShapeError
 from tensorfill._geometry.placement import AxisPlacement, Indices, Packing, Placement, gap_before
 from tensorfill._geometry.shapes import MAX_RANK
-from tensorfill._geometry.sizes import padded_size
+from tensorfill._geometry.sizes import MAX_SIZE, padded_size
 from tensorfill._ops.arguments import read_axis
 from tensorfill._ops.batch.items import BatchItems
 from tensorfill._ops.batch.options import PadOptions
@@ -53,10 +53,16 @@ def _sizes_without_items(items: BatchItems, options: PadOptions) -> Shape:
 
 
 def _cut(
-    items: BatchItems, extents: Array, axis: int, limit: int, name: str, too_long: str
+    items: BatchItems,
+    extents: Array,
+    axis: int,
+    limit: int,
+    name: str,
+    too_long: str,
+    cures: str = "'keep_start' or 'keep_end'",
 ) -> tuple[Array, int]:
-    """The lengths and the longest of them, where some item may be over the limit."""
-    advice = f"raise {name}, or cut it with too_long='keep_start' or 'keep_end'"
+    """Return the lengths and the longest of them, after `too_long` has applied the limit."""
+    advice = f"raise {name}, or cut it with too_long={cures}"
     if type(extents) is np.ndarray:
         limit = int(limit)
         if too_long == "raise" and (extents > limit).any():
@@ -116,24 +122,49 @@ def plan_packing(
     skips: Indices = 0
     if length is not None and too_long == "split":
         sources, skips, lengths = _split(lengths, length)
-    elif length is not None:
-        extents, lengths = lengths, _cut(items, lengths, 0, length, "length", too_long)[0]
+    elif length is not None and items.largest and items.largest[0] > length:
+        extents, cures = lengths, "'split', 'keep_start' or 'keep_end'"
+        lengths, _ = _cut(items, extents, 0, length, "length", too_long, cures)
         skips = extents - lengths if too_long == "keep_end" else 0
     taken = lengths if align == 1 else padded_size(lengths, align, None)
     if length is None:
+        _check_one_row(lengths, align)
         order = np.flatnonzero(lengths)
         offsets = np.array([0, len(order)])
     else:
         # An item that fills a row once it is rounded up is alone in that row.
-        order, offsets = plan_rows(np.minimum(taken, length), length, strategy)
-    counts, ends = np.diff(offsets), np.append(0, np.cumsum(taken[order]))
-    rows, starts = np.zeros_like(lengths), np.zeros_like(lengths)
-    rows[order] = np.repeat(np.arange(len(counts)), counts)
-    starts[order] = ends[:-1] - np.repeat(ends[offsets[:-1]], counts)
+        taken = lengths if align == 1 else np.minimum(taken, length)
+        order, offsets = plan_rows(taken, length, strategy)
+    rows, starts = _places(taken, order, offsets)
     size = int((starts + lengths).max(initial=0)) if length is None else length
-    shape = (len(counts), padded_size(size, multiple_of, None), *(items.largest or ())[1:])
+    shape = (len(offsets) - 1, padded_size(size, multiple_of, None), *(items.largest or ())[1:])
     axis = AxisPlacement(0, lengths, starts, skips)
     return Placement(shape, (axis,), Packing(rows, sources, order))
+
+
+def _places(taken: Array, order: Array, offsets: Array) -> tuple[Array, Array]:
+    """Return each item's row and start, given the room that it takes and a plan of the rows."""
+    rows, starts = np.zeros((2, len(taken)), np.int64)
+    row_numbers = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
+    rows[order] = row_numbers
+    if len(order):
+        sizes = taken[order]
+        # Large arrays are updated in place, because a new one costs more in page faults.
+        origins = sizes.cumsum()
+        origins -= sizes
+        origins -= origins[offsets[:-1]].take(row_numbers, out=sizes, mode="clip")
+        starts[order] = origins
+    return rows, starts
+
+
+def _check_one_row(lengths: Array, align: int) -> None:
+    """Refuse a row whose size would overflow int64."""
+    if len(lengths) * (int(lengths.max(initial=0)) + align) > MAX_SIZE:
+        size = sum(padded_size(length, align, None) for length in lengths.tolist())
+        if size > MAX_SIZE:
+            raise ShapeError(
+                f"with align={align} the items take {size} positions, over the limit of 2**63 - 1"
+            )
 
 
 def _split(extents: Array, length: int) -> tuple[Array, Array, Array]:
