@@ -1,21 +1,30 @@
-# Every target makes the virtual environment and installs what it lacks, Debian packages included.
+# Every target makes the virtual environment and installs what it lacks. Those that depend on
+# `setup` install Debian packages too.
 SHELL := bash
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip install --quiet
+# Most of the installed modules are never imported, so compiling them all is wasted time.
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+PYTEST := python -m pytest -n auto --maxprocesses 8 --dist loadfile
 ENSURE := scripts/ensure-packages
 NATIVE_SOURCES := $(shell find native -name '*.cpp' -o -name '*.h')
+# An editable install lists the modules, so one that is added or moved needs it again.
+PACKAGE_FOLDERS := $(shell find src/tensorfill -type d -not -name __pycache__)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-release bench gpu fuzz build format lint test-python test-native system-packages
+.PHONY: run check test test-release bench gpu fuzz build setup format lint test-python test-native
 
 run: build
 	python examples/tour.py
 
+check: lint
+	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers" --ignore tests/slow \
+	  --ignore tests/backends/opencl --ignore tests/backends/gl $(ARGS)
+
 test: lint test-native test-python
 
-test-release: $(VENV)/.dev build system-packages
+test-release: $(VENV)/.dev build setup
 	scripts/test-sanitized
 	scripts/test-package
 
@@ -23,10 +32,10 @@ test-release: $(VENV)/.dev build system-packages
 gpu: $(VENV)/.dev build
 	scripts/test-gpu $(OPENCL)
 
-fuzz: build
-	python scripts/fuzz.py $(ARGS)
+fuzz: $(VENV)/.dev
+	scripts/sanitized-python scripts/fuzz.py $(ARGS)
 
-bench: $(VENV)/.dev build system-packages
+bench: $(VENV)/.dev build setup
 	python -m tensorfill bench $(ARGS)
 
 build: $(VENV)/.built
@@ -43,13 +52,13 @@ lint: $(VENV)/.dev build
 	python -m mypy
 	lint-imports --no-cache
 
-test-python: $(VENV)/.dev build system-packages
-	python -m pytest $(ARGS)
+test-python: $(VENV)/.dev build setup
+	$(PYTEST) --durations 10 $(ARGS)
 
 test-native: $(VENV)/.tools
 	scripts/test-native
 
-system-packages: $(VENV)/.dev node_modules/.package-lock.json
+setup: $(VENV)/.dev node_modules/.package-lock.json
 	@$(ENSURE) 'python -c "import pyopencl; assert pyopencl.get_platforms()"' pocl-opencl-icd
 	@$(ENSURE) 'python -c "import moderngl; moderngl.create_context(standalone=True, backend=\"egl\")"' libgl1 libegl1 libegl-mesa0 libgl1-mesa-dri
 	@$(ENSURE) 'command -v chromium || command -v chromium-browser' chromium
@@ -71,6 +80,6 @@ $(VENV)/.dev: $(VENV)/.tools
 	$(PIP) --group dev
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools $(NATIVE_SOURCES) CMakeLists.txt native/CMakeLists.txt
-	$(PIP) --no-build-isolation --no-deps --editable . --config-settings build-dir=build/editable
+$(VENV)/.built: $(VENV)/.tools $(NATIVE_SOURCES) $(PACKAGE_FOLDERS) CMakeLists.txt native/CMakeLists.txt
+	$(PIP) --no-build-isolation --editable . --config-settings build-dir=build/editable
 	touch $@

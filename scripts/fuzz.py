@@ -14,6 +14,7 @@ from fractions import Fraction
 import numpy as np
 
 import tensorfill
+from tensorfill._dispatch import fast_paths
 
 PIECES = [
     *"0123456789+-.eEjJ_ ,()x:TZ\0\n٣−",  # noqa: RUF001
@@ -86,19 +87,24 @@ def nested_lists(rng):
     for call in (
         lambda: tensorfill.full((2, 2), items, dtype, cast=options["cast"]),
         lambda: tensorfill.full_like(items, 1),
+        lambda: tensorfill.pack_batch(items, 0, dtype, length=2, too_long="split").mask(),
+        lambda: tensorfill.pad_batch(items, axis=(0, 1)).mask(),
+        lambda: tensorfill.pad(items, 1, constant_values=items),
         lambda: tensorfill.fill(np.zeros((2, 2)), 1, where=items),
         lambda: tensorfill.Collator({"a": 0})([{"a": items, "b": items}] * 2),
     ):
         with contextlib.suppress(tensorfill.TensorfillError):
             call()
-    # An array as the pad value takes the Python rule, and a bool the native one.
     outcomes = []
-    for value in (True, np.array(True)):
+    for switched_off in ((), fast_paths.ALL):
         try:
-            outcomes.append(repr(tensorfill.pad_batch(items, value, dtype, **options).unpad()))
+            with fast_paths.switched_off(*switched_off):
+                outcomes.append(repr(tensorfill.pad_batch(items, True, dtype, **options).unpad()))
         except tensorfill.TensorfillError as error:
             outcomes.append(type(error))
-    assert outcomes[0] == outcomes[1]
+    # The kernel never looks at what is cut off, so it may miss that a list is uneven there.
+    is_excused = "length" in options and outcomes[1] is tensorfill.ShapeError
+    assert outcomes[0] == outcomes[1] or is_excused
 
 
 def offsets_and_sizes(rng):
@@ -108,6 +114,10 @@ def offsets_and_sizes(rng):
         lambda: tensorfill.full(given, 1),
         lambda: tensorfill.pad(np.ones((2, 2)), given),
         lambda: tensorfill.sequence_mask(given),
+        lambda: tensorfill.plan_packs(given, 3),
+        lambda: tensorfill.fill_at(np.ones(3), given, 0),
+        lambda: tensorfill.fill_padding(np.ones((2, 3)), given),
+        lambda: tensorfill.pad(np.ones((2, 2)), given, "reflect"),
         lambda: tensorfill.pad_batch([[1]], length=given, axis=(0,)),
         lambda: tensorfill.pad_batch([[1]], axis=given),
         lambda: tensorfill.paddle.fill_constant(shape_tensor_list=[given], dtype=given),

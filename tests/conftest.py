@@ -1,16 +1,20 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from support.targets import TARGETS
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=100,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+_COMMON = {"database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, max_examples=100, **_COMMON)
+settings.register_profile("quick", derandomize=True, max_examples=25, **_COMMON)
+settings.register_profile("random", max_examples=2000, print_blob=True, **_COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(word in item.name for word in ("opencl", "opengl")):
+            item.add_marker("drivers")
 
 
 @pytest.fixture(params=TARGETS)

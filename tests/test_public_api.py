@@ -1,4 +1,5 @@
 import inspect
+from importlib import metadata
 from pathlib import Path
 
 from support.processes import run_python
@@ -30,6 +31,10 @@ def describe(name, member):
 def test_names_and_signatures_are_pinned():
     pinned = (Path(__file__).parent / "data/public_api.txt").read_text().splitlines()
     assert sorted(describe(*pair) for pair in public_objects().items()) == pinned
+
+
+def test_the_version_is_the_packages():
+    assert tensorfill.__version__ == metadata.version("tensorfill")
 
 
 def test_nothing_else_is_public():

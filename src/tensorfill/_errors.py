@@ -58,7 +58,7 @@ class TargetError(TensorfillError, ValueError):
 
 
 class UnsupportedError(TensorfillError, TypeError):
-    """No kernel or adapter exists for this kind of tensor, dtype or operation.
+    """No kernel exists for this kind of tensor, dtype or operation.
 
     Examples
     --------

@@ -166,3 +166,12 @@ def test_output_that_cannot_be_written_is_one_line_of_error(redirection, advice,
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n"), os.listdir()) == (2, 1, files)
     assert advice in done.stderr
+
+
+def test_a_chosen_dtype_changes_no_number(tmp_path, capsys):
+    path = str(tmp_path / "x.npy")
+    assert main(["full", "2", f"[{2**63 + 1}, -1]", "-o", path]) == 2
+    assert main(["full", "2", f"[{2**53 + 1}, 0.5]", "-o", path]) == 2
+    assert capsys.readouterr().err.count("give a dtype") == 2
+    assert main(["full", "2", f"[{2**63 + 1}, 1]", "-o", path]) == 0
+    assert np.load(path).tolist() == [2**63 + 1, 1]

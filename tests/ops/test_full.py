@@ -72,7 +72,7 @@ def test_bad_shapes(shape):
     st.lists(st.one_of(st.integers(-1, 4), st.integers(0, 66).map(lambda n: 2**n))),
     st.integers(0, 20),
 )
-def test_the_native_shape_rule_equals_the_python_rule(sizes, itemsize):
+def test_the_fast_reader_of_shapes_equals_the_general_one(sizes, itemsize):
     try:
         expected = check_shape(tuple(sizes), itemsize)
     except ShapeError:

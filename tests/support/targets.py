@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from support.opencl import OPENCL_TARGETS
 from tensorfill import _native
 
 
@@ -40,4 +39,13 @@ def host(instruction_set, streams):
 HOST_TARGETS = {name: partial(host, name, streams=False) for name in _native.instruction_sets()}
 HOST_TARGETS["streaming"] = partial(host, _native.instruction_sets()[0], streams=True)
 
-TARGETS = {**HOST_TARGETS, **OPENCL_TARGETS}
+
+def on_opencl(name):
+    from support.opencl import OPENCL_TARGETS  # Some runs have no PyOpenCL.
+
+    return OPENCL_TARGETS[name]()
+
+
+TARGETS = HOST_TARGETS | {
+    name: partial(on_opencl, name) for name in ("opencl-cpu-style", "opencl-gpu-style")
+}

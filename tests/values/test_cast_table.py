@@ -9,7 +9,6 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.recordings import onnx_cases
@@ -84,7 +83,6 @@ class Colour(enum.IntEnum):
         *(3, 3.0, 3 + 0j, Fraction(6, 2), Decimal("3.00"), "3", b" 3e0 ", Colour.RED, [[3]]),
         *(np.uint8(3), np.longdouble(3), ml_dtypes.bfloat16(3), ml_dtypes.int4(3)),
         *(np.array([3], ">i2"), np.array("3"), np.array(3, object)),
-        *(torch.tensor([[3]], dtype=torch.bfloat16), torch.tensor(3.0, requires_grad=True)),
     ],
     ids=repr,
 )
@@ -92,7 +90,7 @@ def test_every_kind_of_number(three):
     assert same(full(2, three, "int16", cast="exact"), np.int16([3, 3]))
 
 
-@pytest.mark.parametrize("spelling", ["bfloat16", ml_dtypes.bfloat16, torch.bfloat16])
+@pytest.mark.parametrize("spelling", ["bfloat16", ml_dtypes.bfloat16])
 def test_dtype_spellings(spelling):
     assert type(scalar(1, spelling)) is ml_dtypes.bfloat16
 

@@ -9,9 +9,12 @@ import numpy as np
 
 from tensorfill._errors import FillValueError, ShapeError, TensorfillError, quote
 from tensorfill._ops.file import full_file
+from tensorfill._ops.full import scalar
 from tensorfill._types import Cast, DType, Shape
 from tensorfill._values.dtypes import as_dtype
 from tensorfill._values.exact import parse
+from tensorfill._values.inference import choose_dtype
+from tensorfill._values.nested import Elements
 from tensorfill._values.symbols import HIGHEST, LOWEST
 
 _BRACKETS = ("()", "[]")
@@ -98,9 +101,19 @@ def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
     is_list = body[:1] + body[-1:] == "[]"
     parts = [part.strip() for part in (body[1:-1].split(",") if is_list else [body])]
     if dtype is None:
-        dtype = np.result_type(*{_natural_dtype(part) for part in parts})
+        dtype = _chosen_dtype(parts)
     values = [_LIMITS.get(part.lower(), part) for part in parts]
     return values if is_list else values[0], dtype
+
+
+def _chosen_dtype(parts: list[str]) -> DType:
+    """Return the dtype that the same numbers would choose in Python, which changes no integer."""
+    dtypes = [_natural_dtype(part) for part in parts]
+    if len(parts) == 1:
+        return dtypes[0]
+    pairs = zip(parts, dtypes, strict=True)
+    numbers = [scalar(part if dtype.kind in "iu" else 0, dtype) for part, dtype in pairs]
+    return choose_dtype([Elements((len(parts),), numbers)]) or dtypes[0]
 
 
 def _natural_dtype(text: str) -> DType:

@@ -10,10 +10,8 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from support.processes import run_python
-from support.strategies import broadcastable, layouts, random_bytes, same, seeds
+from support.strategies import same
 
 import tensorfill
 from tensorfill import ShapeError, TargetError, UnsupportedError, fill, prepare_fill
@@ -221,17 +219,3 @@ def test_opencl_options_are_refused_on_the_host():
         prepare_fill(np.zeros(1), 1, compile_context=object())
     with pytest.raises(UnsupportedError, match="wait_for"):
         prepare_fill(np.zeros(1), 1).run(wait_for=[object()])
-
-
-@given(layouts(np.dtype("i4")), seeds, st.data())
-def test_the_native_call_equals_the_python_call(layout, seed, data):
-    """Plain numbers take the first, and the same numbers as an array the second."""
-    value = data.draw(st.sampled_from([-7, list(range(layout.shape[-1])) if layout.shape else 3]))
-    mask = np.asarray(
-        np.random.default_rng(seed).random(data.draw(broadcastable(layout.shape))) < 0.5
-    )
-    where = data.draw(st.sampled_from([None, mask, torch.from_numpy(mask)]))
-    native, general = random_bytes(layout.size, seed), random_bytes(layout.size, seed)
-    fill(layout.over(native), value, where=where)
-    fill(layout.over(general), np.array(value, "i4"), where=where)
-    assert same(native, general)

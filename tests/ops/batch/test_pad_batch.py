@@ -23,6 +23,7 @@ from tensorfill import (
     pad_batch,
     sequence_mask,
 )
+from tensorfill._dispatch import fast_paths
 
 
 def as_lists(item):
@@ -43,12 +44,12 @@ FORMS = {
 
 
 @settings(max_examples=400)
-@given(cases(), st.sampled_from([-1, "-1"]), st.data())
-def test_pad_batch_equals_its_twin(case, value, data):
-    """A string as the value takes the Python rule, and a number the native one."""
+@given(cases(), st.booleans(), st.data())
+def test_pad_batch_equals_its_twin(case, has_fast_paths, data):
     expected, kept = twin(case.items, -1, **case.options)
     items = [FORMS[data.draw(st.sampled_from(list(FORMS)))](item) for item in case.items]
-    batch = pad_batch(items, value, "int64", **case.options)
+    with fast_paths.switched_off(*() if has_fast_paths else fast_paths.ALL):
+        batch = pad_batch(items, -1, "int64", **case.options)
     assert same(batch.values, expected)
 
     axis = case.options["axis"]
@@ -350,7 +351,7 @@ def test_an_arrow_chunk_without_elements():
     assert pad_batch(column).values.tolist() == [[[1, 2]], [[0, 0]]]
 
 
-def test_flat_storage_that_needs_the_python_rule():
+def test_flat_storage_that_needs_converting_in_python():
     ragged = Ragged(np.array([1, 2j, 3, 4]), [0, 2, 4])
     assert pad_batch(ragged, 0, "c8").values.tolist() == [[1, 2j], [3, 4]]
     assert pad_batch(ragged, 0, "i1", length=1, too_long="keep_start").values.tolist() == [[1], [3]]

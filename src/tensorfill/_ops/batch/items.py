@@ -49,8 +49,11 @@ class BatchItems(Items):
         first = items[0] if items else []
         if type(first) is Runs:
             self._read_runs(items)
-        elif type(first) is list or type(first) is np.ndarray:
+        elif type(first) is list or (type(first) is np.ndarray and first.dtype.kind != "O"):
             self._read_sequence(items, None)
+        elif type(first) is np.ndarray:
+            keeps_objects = dtype is not None and dtype.hasobject
+            self._read_sequence(items if keeps_objects else _unboxed(items), None)
         elif type(first) is range and (joined := join_ranges(items)) and joined[0].size:
             self._read_runs([Runs(joined[0], joined[1][:-1], joined[1][1:])])
         else:
@@ -182,7 +185,7 @@ class BatchItems(Items):
         return None
 
     def _read_item(self, item: Any, index: int) -> Any:
-        if isinstance(item := unbox_rows(item), Elements):
+        if isinstance(item, Elements):
             return item
         if (backend := find_backend(item)) is None:
             return self._read_list(item, index)
@@ -237,6 +240,17 @@ class BatchItems(Items):
             return item
         array = read_tensor(item)
         return self._read_list(item, index) if array is None else array
+
+
+def _unboxed(items: Sequence[Any]) -> Sequence[Any]:
+    """Pandas holds a list of lists as an object array of arrays. Uneven ones stay objects."""
+    try:
+        return [
+            item if (rows := unbox_rows(item)) is item else read_nested(rows, read_tensor)
+            for item in items
+        ]
+    except ShapeError:
+        return items
 
 
 def _first_native(items: Sequence[Any], indices: Iterable[int]) -> Any:

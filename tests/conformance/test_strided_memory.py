@@ -1,4 +1,4 @@
-"""The suite that every strided back end passes: each kernel beside its NumPy twin, by bytes."""
+"""Fills and pads of any byte layout, on each instruction set and style of OpenCL kernel."""
 
 import numpy as np
 import pytest

@@ -13,7 +13,7 @@ from support.public_api import public_objects
 
 import tensorfill
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -59,3 +59,22 @@ def test_docstrings(name, tmp_path, monkeypatch):
     run_session(
         inspect.getdoc(public_objects()[name]) or "", name, {"np": np, "tensorfill": tensorfill}
     )
+
+
+@pytest.mark.parametrize("name", CALLED)
+def test_docstrings_have_numpy_sections(name):
+    member = public_objects()[name]
+    text = inspect.getdoc(member)
+    assert "\nExamples\n--------\n" in text
+    is_result = name in ("Batch", "FillPlan", "extend.Registration", "gl.Texture", "texture.Shader")
+    is_error = inspect.isclass(member) and issubclass(member, Exception)
+    if not callable(member) or is_result or is_error:
+        return
+    signature = inspect.signature(member)
+    if parameters := [each for each in signature.parameters if each != "self"]:
+        section = text.partition("\nParameters\n----------\n")[2].partition("\n\n")[0]
+        headings = " ".join(re.findall(r"^\S[^:\n]*", section, re.MULTILINE))
+        assert set(parameters) <= set(re.findall(r"\w+", headings))
+        assert "\nRaises\n------\n" in text
+    if inspect.isfunction(member) and signature.return_annotation is not None:
+        assert "\nReturns\n-------\n" in text
