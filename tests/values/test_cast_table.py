@@ -335,3 +335,8 @@ def test_whole_arrays_convert_as_their_elements_do(pair, cast):
         assert full(len(values), values, dtype, cast=cast).tolist() == [
             each.item() for each in expected
         ]
+
+
+def test_a_trailing_nul_counts_toward_a_length():
+    with pytest.raises(FillValueError, match="length 3"):
+        full(2, np.array(["", "aa\0"], "T"), "U2")

@@ -73,6 +73,12 @@ def _arrow() -> Iterator[Contest]:
     yield _batch(column, {"NumPy mask": through_mask})
 
 
+def _polars() -> Iterator[Contest]:
+    series = needed("polars").from_arrow(needed("pyarrow").array(token_rows(200, 512)))
+    column = series.to_arrow()
+    yield _batch(series, {"ours on its Arrow array": lambda: tensorfill.pad_batch(column, -1).values})
+
+
 def _speech() -> Iterator[Contest]:
     random = np.random.default_rng(0)
     frames = [random.random((size, 80), np.float32) for size in random.integers(300, 3001, 32)]
@@ -166,6 +172,7 @@ ROWS = [
     Row("pad_batch, the same as int64 arrays", partial(arrays, 200, 512), 5),
     Row("pad_batch, the same as torch tensors", partial(tensors, 200, 512)),
     Row("pad_batch, the same as an Arrow list array", _arrow, 3),
+    Row("pad_batch, the same as a polars column", _polars, 0.8),
     Row("pad_batch, 64 lists of up to 50,000 ints", partial(lists, 64, 50_000)),
     Row("pad_batch, 32 speech items, up to 3000 by 80", _speech, 1.6),
     Row("pad_batch, 32 items, forward and backward", partial(with_gradients, "cpu")),

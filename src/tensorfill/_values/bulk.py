@@ -23,7 +23,9 @@ def _text(values: Array, dtype: DType, cast: Cast) -> Array | None:
         return None
     if dtype.kind != "T" and not may_cut(cast):
         room = dtype.itemsize // (4 if dtype.kind == "U" else 1)
-        if np.strings.str_len(values).max(initial=0) > room:
+        # A trailing NUL is part of a StringDType's text, but str_len does not count it.
+        ended = np.strings.add(values, ".") if values.dtype.kind == "T" else values
+        if np.strings.str_len(ended).max(initial=0) - (ended is not values) > room:
             return None
     try:
         # NumPy's cast from StringDType ignores the target's byte order.
