@@ -159,20 +159,22 @@ class RangeWriter {
   }
 
   // Rows of tokens and of masks are so short that setting up Rows would show. Returns false, having
-  // written nothing, unless the item is inside the range and is contiguous or one repeated element.
+  // written nothing, unless the item lies inside the range and is a list, a contiguous copy or one
+  // repeated element.
   bool write_vector(size_t item, size_t slot_offset) {
     const auto& [source, span, stride] = vector_of(item);
     const auto item_bytes = static_cast<ptrdiff_t>(canvas_.item_bytes);
     const size_t start = slot_offset + span.before * item_bytes, bytes = span.count * item_bytes;
-    if (!source.strides || source.format || bytes == 0 || start < written_ ||
-        start + bytes > end_ || (stride != item_bytes && stride != 0)) {
-      return false;
-    }
+    if (bytes == 0 || start < written_ || start + bytes > end_) return false;
+    if (source.format || (stride != item_bytes && stride != 0)) return false;
     pad_until(start);
-    if (stride == 0) {
-      tile_of(source.data).write(loops_, canvas_.data + start, 0, bytes, stores_);
-    } else {
-      loops_.copy(canvas_.data + start, source.data + span.skip * item_bytes, bytes, stores_);
+    uint8_t* target = canvas_.data + start;
+    if (stride != 0) {
+      loops_.copy(target, source.data + span.skip * item_bytes, bytes, stores_);
+    } else if (source.strides) {
+      tile_of(source.data).write(loops_, target, 0, bytes, stores_);
+    } else if (!items_.read_row(item, &span.skip, span.count, target)) {
+      items_.note_failed(item);
     }
     written_ += bytes;
     return true;
