@@ -63,6 +63,8 @@ class Converter:
         """Convert the placed items with these numbers, or all, and leave the rest as they are."""
         items, placement = self._items, self._placement
         sources = placement.source_numbers()
+        if len(items.runs) > 1 and items.backend is not None:  # Only the CPU's kernel reads chunks.
+            return self._convert_windows()
         # On an error, go on: to name the element, or to find that it is cut off anyway.
         with (
             contextlib.suppress(FillValueError)
@@ -70,12 +72,20 @@ class Converter:
             else contextlib.nullcontext()
         ):
             if runs := items.runs or self._joined():
-                return BatchItems([self._convert_runs(each) for each in runs]), placement
+                converted = BatchItems(runs := [self._convert_runs(each) for each in runs])
+                # BatchItems swaps a CPU tensor for a NumPy view, and its back end needs the tensor.
+                converted.runs = runs
+                return converted, placement
             tensors = list(items.tensors)
             for source in range(len(items)) if chosen is None else {sources[at] for at in chosen}:
                 tensors[source] = self._convert_item(source, ())
             return self._checked(BatchItems(tensors)), placement
-        windows = zip(sources, placement.item_windows(), strict=True)
+        return self._convert_windows()
+
+    def _convert_windows(self) -> tuple[BatchItems, Placement]:
+        """Convert only the part of each item that is placed, one item at a time."""
+        placement = self._placement
+        windows = zip(placement.source_numbers(), placement.item_windows(), strict=True)
         return BatchItems([self._convert_item(*pair) for pair in windows]), placement.of_cut_items()
 
     def _checked(self, converted: BatchItems) -> BatchItems:
