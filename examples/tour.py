@@ -39,6 +39,33 @@ def padded_batch() -> None:
     )
 
 
+def packed_corpus() -> None:
+    random = np.random.default_rng(0)
+    lengths = random.lognormal(5.4, 1.0, 20_000).clip(1, 2048).astype(int)
+    tokens = random.integers(0, 50_257, lengths.sum(), "int32")
+    corpus = tensorfill.Ragged.from_lengths(tokens, lengths)
+
+    def with_tensorfill() -> np.ndarray:
+        return tensorfill.pack_batch(corpus, 50_256, length=2048).values
+
+    # NumPy has no planner, so it is given the rows and only has to copy.
+    documents, plan = list(corpus), [row.tolist() for row in tensorfill.plan_packs(lengths, 2048)]
+
+    def row_loop() -> np.ndarray:
+        packed = np.full((len(plan), 2048), 50_256, "int32")
+        for row, items in zip(packed, plan, strict=True):
+            joined = np.concatenate([documents[item] for item in items])
+            row[: len(joined)] = joined
+        return packed
+
+    padded = sum(part.size * part.max() for part in lengths.reshape(-1, 32))
+    compare("20,000 documents packed into rows of 2,048", with_tensorfill, row_loop)
+    print(
+        f"  padding: {1 - len(tokens) / (len(plan) * 2048):.2%} of these rows, "
+        f"and {1 - len(tokens) / padded:.0%} of random batches of 32"
+    )
+
+
 def kv_cache() -> None:
     # Layers, keys and values, sequences, heads, positions, head size.
     shape = (12, 2, 4, 12, 1024, 64)
@@ -91,6 +118,11 @@ if __name__ == "__main__":
     batch = tensorfill.pad_batch([[464, 3290, 318], [15496]], 50_256, side="left", multiple_of=4)
     print(f"A batch padded on the left:\n{batch.values}")
     print(f"its mask:\n{batch.mask('int8')}\nand its positions:\n{batch.positions()}\n")
+    documents = [[464, 3290], [15496, 11, 995, 13, 198], [40, 716, 994]]
+    batch = tensorfill.pack_batch(documents, 50_256, length=6)
+    print(f"Three documents packed into two rows:\n{batch.values}")
+    print(f"their positions:\n{batch.positions()}")
+    print(f"and the second row's attention mask:\n{batch.attention_mask('int8')[1, 0]}\n")
     print(f"CPU path: {tensorfill.devices()[0].description}")
-    for job in (padded_batch, kv_cache, attention_mask, colour_window):
+    for job in (padded_batch, packed_corpus, kv_cache, attention_mask, colour_window):
         job()
