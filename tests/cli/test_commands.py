@@ -25,7 +25,10 @@ def test_info():
 def test_bench_as_json_and_plot(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", "1")
     plot = tmp_path / "plot.png"
-    assert main(["bench", "100 KiB", "an Arrow list", "--rounds", "1", "--json", "--plot", str(plot)]) == 0
+    assert (
+        main(["bench", "100 KiB", "an Arrow list", "--rounds", "1", "--json", "--plot", str(plot)])
+        == 0
+    )
     printed = capsys.readouterr()
     report = json.loads(printed.out)
     assert [set(row["seconds"]) for row in report["rows"]] == [

@@ -21,7 +21,7 @@ import tensorfill
 from tensorfill._bench.harness import Contest, Row, Unavailable, needed
 
 _MODEL = "EleutherAI/pythia-14m"
-_DOCUMENTS, _HELD_OUT, _LONGEST = 96, 24, 256
+_DOCUMENTS, _HELD_OUT, _LONGEST = 320, 64, 256
 # These three are the defaults of transformers' Trainer.
 _BATCH_SIZE, _LEARNING_RATE, _MAX_GRADIENT_NORM = 8, 5e-5, 1.0
 _NO_LABEL = -100

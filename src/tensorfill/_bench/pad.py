@@ -76,7 +76,9 @@ def _arrow() -> Iterator[Contest]:
 def _polars() -> Iterator[Contest]:
     series = needed("polars").from_arrow(needed("pyarrow").array(token_rows(200, 512)))
     column = series.to_arrow()
-    yield _batch(series, {"ours on its Arrow array": lambda: tensorfill.pad_batch(column, -1).values})
+    yield _batch(
+        series, {"ours on its Arrow array": lambda: tensorfill.pad_batch(column, -1).values}
+    )
 
 
 def _speech() -> Iterator[Contest]:

@@ -60,7 +60,7 @@ def test_on_torch(device, case, rule, start, by_operators):
         assert tensor.device == batch.values.device
         return tensor.numpy(force=True)
 
-    as_a_device = mock.patch.object(TorchBackend, "_builds_on_host", lambda *_: False)
+    as_a_device = mock.patch.object(TorchBackend, "_builds_on_host", return_value=False)
     with as_a_device if by_operators else contextlib.nullcontext():
         check_members(batch, layout, read, start=start, **rule)
 

@@ -149,9 +149,20 @@ def test_torch_items_and_their_gradients(device, case, form, needs_gradient):
             assert same(gradient.numpy(force=True), kept)
 
 
-def test_the_pad_value_gets_its_gradient():
+@pytest.mark.parametrize(
+    "items",
+    [
+        [torch.ones(3), torch.ones(2)],
+        [[1.0] * 3, [1.0] * 2],
+        Ragged(torch.ones(5), [0, 3, 5]),
+        Ragged(np.ones(5, "f4"), [0, 3, 5]),
+        pa.chunked_array([[[1.0] * 3], [[1.0] * 2]]),
+    ],
+    ids=["tensors", "lists", "ragged tensor", "ragged array", "arrow"],
+)
+def test_the_pad_value_gets_its_gradient(items):
     value = torch.tensor(0.5, requires_grad=True)
-    batch = pack_batch([torch.ones(3), torch.ones(2)], value, length=4)
+    batch = pack_batch(items, value, length=4, like="torch")
     batch.values.sum().backward()
     assert (batch.values.tolist(), value.grad) == ([[1, 1, 1, 0.5], [1, 1, 0.5, 0.5]], 3)
 

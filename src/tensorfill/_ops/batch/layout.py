@@ -70,20 +70,16 @@ def index_tensor(destination: Destination, columns: list[Indices], are_stacked: 
 
 
 def segment_numbers(placement: Placement) -> Indices:
-    """Return each item's number in its row, from 1. In a padded batch one 1 stands for all."""
+    """1, 2... for the items of each row, left to right; one 1 for all if each has its own row."""
     if placement.packing is None:
         return np.ones((), _INT32)
-    (rows, _, order), xp = placement.packing, np
-    row_origins = rows * placement.shape[1]
-    origins = row_origins + placement.axes[0].starts
-    if not placement.is_on_host:
-        backend = backend_of(rows)
-        xp = backend._operators._namespace(backend.device(rows))
-    ordered = origins[order]
-    numbers = xp.searchsorted(ordered, origins, side="right") - xp.searchsorted(
-        ordered, row_origins
-    )
-    return numbers.astype(_INT32) if placement.is_on_host else numbers
+    rows, _, order = placement.packing
+    # A batch that has entered a compiled function has tensors here.
+    xp = np if placement.is_on_host else backend_of(rows)._operators._namespace(None)
+    numbers, ordered = xp.zeros_like(rows, dtype=xp.int32), rows[order]
+    counted = xp.arange(1, order.shape[0] + 1) - xp.searchsorted(ordered, ordered)
+    numbers[order] = xp.asarray(counted, dtype=xp.int32)
+    return numbers
 
 
 def sequence_offsets(placement: Placement) -> Array:
