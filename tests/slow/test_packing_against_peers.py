@@ -85,9 +85,12 @@ def test_flex_attention_takes_the_block_mask(rule):
     theirs = create_block_mask(lambda b, h, q, k: visible[b, h, q, k], 2, 1, 700, 700, "cpu")
     for name in BLOCK_LISTS:
         assert same(getattr(ours, name).numpy(), getattr(theirs, name).numpy()), name
-    inputs = torch.randn(3, 2, 2, 700, 16, generator=torch.Generator().manual_seed(0))
+    random = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(2, 2, 700, 16, generator=random) for _ in range(3)]
     expected = torch.nn.functional.scaled_dot_product_attention(*inputs, visible)
-    torch.testing.assert_close(flex_attention(*inputs, block_mask=ours), expected)
+    # Only the compiled kernel reads the tables of blocks. Eager attention uses mask_mod alone.
+    for attend in (flex_attention, torch.compile(flex_attention, dynamic=False)):
+        torch.testing.assert_close(attend(*inputs, block_mask=ours), expected)
 
 
 def test_a_packed_batchs_members_in_a_compiled_graph():

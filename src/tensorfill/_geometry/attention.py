@@ -54,8 +54,10 @@ class Blocks(NamedTuple):
 
 
 def _listed(is_chosen: Array) -> BlockLists:
-    is_chosen = is_chosen[:, None]  # All heads share the mask.
-    numbers = np.argsort(~is_chosen, kind="stable").astype(np.int32, order="C")
+    # Compiled kernels assume dense tables, and results follow their input's memory order.
+    rows, count, _ = is_chosen.shape
+    is_chosen = is_chosen.ravel().reshape(rows, 1, count, count)  # All heads share the mask.
+    numbers = np.argsort(~is_chosen, kind="stable").astype(np.int32)
     return BlockLists(is_chosen.sum(-1, dtype=np.int32), numbers)
 
 

@@ -97,7 +97,9 @@ def test_block_masks_equal_create_block_mask(case, rule, block_size):
             lambda b, h, q, k: visible[b, h, q, k], *shape, BLOCK_SIZE=block_size
         )
         for name in BLOCK_LISTS:
-            assert same(getattr(ours, name).numpy(), getattr(theirs, name).numpy()), name
+            table = getattr(ours, name)
+            assert same(table.numpy(), getattr(theirs, name).numpy()), name
+            assert table.stride() == torch.empty(table.shape).stride(), name
         assert torch.equal(create_mask(ours.mask_mod, *shape), visible)
 
 

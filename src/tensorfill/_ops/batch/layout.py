@@ -140,7 +140,8 @@ def block_mask(
     if block_size > _MAX_BLOCK_SIZE:
         raise ShapeError(f"block_size is {quote(block_size)}; it must be below 2**31")
     backend, placement = load_backend("torch"), on_host(placement)
-    byte_count = bytes_of_blocks(*placement.shape, block_size)
+    rows, size = placement.shape
+    byte_count = bytes_of_blocks(rows, size, block_size)
     try:
         _check_room(byte_count)
         blocks = as_blocks(*item_intervals(placement, is_causal, window, HOST_SPACE), block_size)
