@@ -1,4 +1,4 @@
-"""Packed batches against TRL's rows, transformers' masks, flex_attention and a pretrained model."""
+"""Packed batches against TRL, transformers, flex_attention and a pretrained model."""
 
 import datasets
 import numpy as np

@@ -13,12 +13,6 @@ from tensorfill._types import Array
 
 _ROW_SIZE = 2048
 _PAD_ID = 50_256
-_BLOCK_LISTS = [
-    f"{kind}{side}_{part}"
-    for kind in ("", "full_")
-    for side in ("kv", "q")
-    for part in ("num_blocks", "indices")
-]
 
 
 def _documents(lengths: Array) -> tensorfill.Ragged:
@@ -79,7 +73,7 @@ def _block_mask(size: int) -> Iterator[Contest]:
         return (segments[query] == segments[key]) & (key <= query)
 
     def outcome(mask: Any) -> list[Array]:
-        return [getattr(mask, name).numpy() for name in _BLOCK_LISTS]
+        return [part.numpy() for part in mask.as_tuple() if torch.is_tensor(part)]
 
     compiled = torch.compile(flex.create_block_mask, dynamic=False)
     theirs = partial(compiled, is_visible, 1, None, size, size, device="cpu")
