@@ -8,6 +8,7 @@ from tensorfill._backends.cpu.backend import CPU, host_region
 from tensorfill._backends.cpu.exports import HostExport
 from tensorfill._dispatch.backend import Region
 from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.regions import Spans
 from tensorfill._types import Array, DType, Shape
 
 
@@ -41,6 +42,11 @@ class MaskedBackend(HostExport):
 
     def masked_fill(self, target: Any, value: Array, mask: Array) -> None:
         _assign(target, value, mask)
+
+    def fill_spans(self, target: Any, value: Array, spans: Spans) -> None:
+        if value is np.ma.masked and np.ma.getmask(target) is np.ma.nomask:
+            target.mask = False  # Otherwise each view would make a mask of its own.
+        super().fill_spans(target, value, spans)
 
 
 BACKEND = MaskedBackend()
