@@ -274,6 +274,10 @@ class Backend:
     ) -> Tensor:
         return self.allocate(shape, dtype, device)
 
+    def _pad_sides(self, source: Tensor, widths: Widths, values: Any, out: Tensor | None) -> Tensor:
+        """As `pad`, with a (before, after) pair of single values for each axis."""
+        return composite.pad_sides(self, source, widths, values, out)
+
     def _padded_axes(self, x: Tensor) -> Shape | None:
         """The memory order of `x` once it is padded. Fortran order is kept, as by np.pad."""
         return fortran_axes(self.shape(x), self._strides(x))

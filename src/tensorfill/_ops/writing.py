@@ -18,7 +18,12 @@ from tensorfill._values.rounding import check_cast
 
 
 def value_for(
-    backend: Backend, x: Tensor, fill_value: Any, cast: Cast, shape: Shape | None = None
+    backend: Backend,
+    x: Tensor,
+    fill_value: Any,
+    cast: Cast,
+    shape: Shape | None = None,
+    name: str = "fill_value",
 ) -> Operand:
     """The value for a tensor that exists, whose dtype cannot adapt to it.
 
@@ -30,7 +35,7 @@ def value_for(
     if shape is None and type(fill_value) in (list, tuple, range):
         shape = backend._writable(x).shape
     dtype = backend.dtype(x)
-    value = read_value(fill_value, dtype, cast, "fill_value", backend, shape)
+    value = read_value(fill_value, dtype, cast, name, backend, shape)
     if value.dtype is not dtype and is_open(dtype) and value.dtype != dtype:
         raise TargetError(f"the tensor's {dtype} has no size or unit to hold the value")
     return value

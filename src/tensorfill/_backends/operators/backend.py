@@ -207,6 +207,17 @@ class OperatorBackend(Backend):
     def _operators(self) -> "OperatorBackend":
         return self
 
+    def _pad_sides(self, source: Tensor, widths: Widths, values: Any, out: Tensor | None) -> Tensor:
+        result = source
+        for axis, (before, after) in enumerate(widths):
+            for pair, value in zip(((before, 0), (0, after)), values[axis], strict=True):
+                if pair != (0, 0):
+                    only = tuple(pair if at == axis else (0, 0) for at in range(len(widths)))
+                    result = self.pad(result, only, value, None)
+        if result is source:
+            return self.pad(source, widths, values[0][0], out)
+        return self._deliver(result, out)
+
     def _surround(
         self,
         source: Tensor,
