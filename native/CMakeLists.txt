@@ -27,12 +27,14 @@ endif()
 
 add_library(tensorfill_core STATIC
   allocator.cpp
+  borders.cpp
   dispatch.cpp
   fill.cpp
   numbers.cpp
   packing.cpp
   pad.cpp
   platform.cpp
+  spans.cpp
   texture.cpp
   thread_pool.cpp
   walk.cpp)

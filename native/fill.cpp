@@ -207,37 +207,4 @@ void fill_strided(const FillOperands& operands, Walk& walk) {
   CellGrid(operands, walk).write();
 }
 
-void fill_spans(const FillOperands& operands, const Walk& walk, const Spans& spans) {
-  size_t step_bytes = operands.item_bytes, steps = 0;
-  for (int axis = 0; axis < walk.rank; ++axis) {
-    if (axis != spans.axis && axis != spans.row_axis) step_bytes *= walk.axes[axis].size;
-  }
-  for (size_t span = 0; span < spans.count; ++span) {
-    steps += std::max<int64_t>(spans.stops[span] - spans.starts[span], 0);
-  }
-  const size_t bytes = steps * step_bytes;
-  if (bytes == 0) return;
-  FillOperands shared = operands;
-  shared.stores = choose_stores(bytes, operands.target);
-  const auto write = [&](size_t begin, size_t end) {
-    for (size_t span = begin; span < end; ++span) {
-      const int64_t start = spans.starts[span], stop = spans.stops[span];
-      if (stop <= start) continue;
-      Walk part;
-      part.rank = walk.rank;
-      std::copy_n(walk.axes, walk.rank, part.axes);
-      part.start.add(walk.axes[spans.axis].strides, start);
-      part.axes[spans.axis].size = stop - start;
-      if (spans.row_axis >= 0) {
-        part.start.add(walk.axes[spans.row_axis].strides, span);
-        part.axes[spans.row_axis].size = 1;
-      }
-      fill_strided(shared, part);
-    }
-  };
-  // The threads share each of a few long spans, and take turns at many short ones.
-  if (bytes / spans.count >= kMinBytesPerThread * 4 * thread_count()) return write(0, spans.count);
-  parallel_for({spans.count, 1, bytes}, write);
-}
-
 }  // namespace tensorfill

@@ -24,15 +24,4 @@ void fill_dense(const FillOperands& operands, size_t bytes);
 // Fills the region that `walk` describes, and simplifies `walk` in place as it does.
 void fill_strided(const FillOperands& operands, Walk& walk);
 
-// Intervals along one axis of a walk. They must not overlap.
-struct Spans {
-  int axis;
-  int row_axis;  // Span i lies at index i of this axis. With -1, each crosses all other axes.
-  const int64_t *starts, *stops;
-  size_t count;
-};
-
-// Writes the value over the spans only. There is no mask.
-void fill_spans(const FillOperands& operands, const Walk& walk, const Spans& spans);
-
 }  // namespace tensorfill

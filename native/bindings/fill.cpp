@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "../allocator.h"
+#include "../spans.h"
 #include "fill_value.h"
 #include "values.h"
 

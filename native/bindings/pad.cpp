@@ -1,6 +1,8 @@
-// Padding one array with a constant.
+// Padding one array with a constant, or with copies of its own elements.
 #include <algorithm>
+#include <vector>
 
+#include "../borders.h"
 #include "arrays.h"
 #include "canvas.h"
 
@@ -77,6 +79,54 @@ nb::object pad(nb::handle source, nb::handle given, nb::handle value, nb::handle
   return result;
 }
 
+struct Slice {
+  Slice(nb::handle given, npy_intp size) {
+    Py_ssize_t stop;
+    require(PySlice_Check(given.ptr()), "a copy is a pair of slices");
+    if (PySlice_Unpack(given.ptr(), &start, &stop, &step) < 0) throw nb::python_error();
+    count = PySlice_AdjustIndices(size, &start, &stop, step);
+  }
+
+  Py_ssize_t start, step, count;
+};
+
+BorderCopy read_copy(nb::handle pair, npy_intp size) {
+  const Slice target(pair[0], size), source(pair[1], size);
+  require(target.step == 1 && (source.count == 1 || source.count == target.count),
+          "a copy's slices do not match");
+  return {target.start, source.start, source.count == 1 ? 0 : source.step, target.count};
+}
+
+bool pad_edges(nb::handle source, nb::handle given, nb::list copies_by_axis, nb::handle out) {
+  PyArrayObject *array = as_array(source), *target = as_array(out);
+  const int rank = PyArray_NDIM(array);
+  const size_t item_bytes = PyArray_ITEMSIZE(array);
+  PyArray_Descr* dtype = PyArray_DESCR(array);
+  Widths widths;
+  if (PyDataType_HASFIELDS(dtype) || PyDataType_REFCHK(dtype) || PyArray_SIZE(array) == 0 ||
+      !PyArray_EquivTypes(dtype, PyArray_DESCR(target)) || !PyArray_IS_C_CONTIGUOUS(target) ||
+      !PyArray_ISWRITEABLE(target) || !widths.read(given, rank, PyArray_DIMS(array), item_bytes)) {
+    return false;
+  }
+  require(PyArray_NDIM(target) == rank && copies_by_axis.size() == static_cast<size_t>(rank) &&
+              PyArray_CompareLists(PyArray_DIMS(target), widths.padded.sizes, rank),
+          "out does not fit");
+  std::vector<std::vector<BorderCopy>> copies(rank);
+  BorderedAxis axes[kMaxRank];
+  for (int axis = 0; axis < rank; ++axis) {
+    for (nb::handle pair : copies_by_axis[axis]) {
+      copies[axis].push_back(read_copy(pair, widths.padded.sizes[axis]));
+    }
+    axes[axis] = {PyArray_DIM(array, axis), PyArray_STRIDE(array, axis), widths.pairs[axis][0],
+                  widths.pairs[axis][1],    copies[axis].data(),         copies[axis].size()};
+  }
+  uint8_t* result = bytes_of(target);
+  const uint8_t* data = bytes_of(array);
+  without_gil(PyArray_NBYTES(target),
+              [&] { pad_with_copies(result, data, item_bytes, axes, rank); });
+  return true;
+}
+
 nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes) {
   Shape shape;
   Widths widths;
@@ -92,6 +142,7 @@ nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes) {
 
 void bind_pad(nb::module_& module) {
   module.def("pad", &pad, nb::arg(), kAny, nb::arg(), kAny);
+  module.def("pad_edges", &pad_edges);
   module.def("try_widths", &try_widths, kAny, nb::arg(), nb::arg());
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "../spans.h"
 #include "check.h"
 
 namespace tensorfill::testing {
@@ -78,6 +79,62 @@ TEST(fills_that_threads_share_equal_the_twin) {
     check_fill(random, {3, 20'001}, 4);
     check_fill(random, {1201, 70}, 4);
     check_fill(random, {70}, 5000);
+  }
+}
+
+void check_spans(Random& random, std::vector<ptrdiff_t> sizes, size_t item_bytes) {
+  Walk walk;
+  for (ptrdiff_t size : sizes) walk.axes[walk.rank++] = {size, {0, 0, 0}};
+  const auto [start, extent] = lay_out(random, walk, &Steps::target, item_bytes, 0);
+  const auto [value_start, value_extent] =
+      lay_out(random, walk, &Steps::value, item_bytes, random.pick({1, 1, 2}));
+  const int axis = random.between(0, walk.rank - 1), other = random.between(0, walk.rank - 1);
+  const int row_axis = other == axis ? -1 : other;
+  std::vector<int64_t> starts, stops;
+  // With a row each, the spans lie anywhere and may be reversed. Without, they follow each other.
+  for (ptrdiff_t row = 0; row_axis >= 0 && row < sizes[row_axis]; ++row) {
+    starts.push_back(random.between(0, sizes[axis] / 2));
+    stops.push_back(random.between(0, sizes[axis]));
+  }
+  for (ptrdiff_t at = 0; row_axis < 0 && at < sizes[axis]; at += random.between(0, 3)) {
+    starts.push_back(at);
+    stops.push_back(at = std::min(at + random.pick({0, 1, 1, 2, 90}), sizes[axis]));
+  }
+
+  Bytes actual = random.bytes(extent + 70), expected = actual;
+  const Bytes value = random.bytes(value_extent);
+  FillOperands operands = {expected.data() + 3 + start, value.data() + value_start, nullptr,
+                           item_bytes};
+  for (size_t span = 0; span < starts.size(); ++span) {
+    Walk part = walk;
+    part.start.add(walk.axes[axis].strides, starts[span]);
+    part.axes[axis].size = stops[span] - starts[span];
+    if (row_axis >= 0) {
+      part.start.add(walk.axes[row_axis].strides, span);
+      part.axes[row_axis].size = 1;
+    }
+    fill_twin(operands, part.axes, part.rank, part.start);
+  }
+  operands.target = actual.data() + 3 + start;
+  fill_spans(operands, walk, {axis, row_axis, starts.data(), stops.data(), starts.size()});
+  CHECK(actual == expected);
+}
+
+TEST(random_spans_equal_the_twin) {
+  Random random;
+  for (int round = 0; round < 400; ++round) {
+    std::vector<ptrdiff_t> sizes(random.between(1, 4));
+    for (ptrdiff_t& size : sizes) size = random.between(1, 4);
+    sizes[random.between(0, sizes.size() - 1)] = random.between(0, 100);
+    check_spans(random, sizes, random.pick({1, 2, 3, 4, 4, 8, 16, 129}));
+  }
+}
+
+TEST(spans_that_threads_share_equal_the_twin) {
+  Random random;
+  for (int round = 0; round < 4; ++round) {
+    check_spans(random, {301, 70, 3}, 12);
+    check_spans(random, {5, 6, 1001}, 16);
   }
 }
 

@@ -1,6 +1,7 @@
 """The primitives that a memory back end gets from `allocate`, `fill` and `copy`."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from tensorfill import _native
 from tensorfill._dispatch.items import Items
 from tensorfill._geometry.borders import EdgeMode, border_copies
 from tensorfill._geometry.placement import Placement
-from tensorfill._geometry.regions import Spans, borders, interior, padded_shape, without_repeats
+from tensorfill._geometry.regions import Spans, borders, interior, padded_shape, part_of
 from tensorfill._types import Array, Operand, Shape, Tensor, Widths, Window
 from tensorfill._values.dtypes import has_holes
 
@@ -35,11 +36,6 @@ def masked_fill(backend: "Backend", target: Tensor, value: Array, mask: Operand)
     backend.fill(target, merged)
 
 
-def _part_of(value: Array, shape: Shape, window: Window) -> Array:
-    """The part of a value, broadcast to `shape`, that lies in a window."""
-    return without_repeats(np.broadcast_to(value, shape)[(*window, ...)]) if value.ndim else value
-
-
 def fill_spans(backend: "Backend", target: Tensor, value: Array, spans: Spans) -> None:
     shape, (axis, starts, stops, row_axis) = backend.shape(target), spans
     window = [slice(None)] * (axis + 1)
@@ -50,13 +46,16 @@ def fill_spans(backend: "Backend", target: Tensor, value: Array, spans: Spans) -
             window[axis] = slice(int(starts[first]), int(stops[first]))
             if row_axis is not None:
                 window[row_axis] = slice(first, end)
-            backend.fill(backend.view(target, tuple(window)), _part_of(value, shape, tuple(window)))
+            backend.fill(backend.view(target, tuple(window)), part_of(value, shape, tuple(window)))
 
 
 def fill_at(backend: "Backend", target: Tensor, value: Array, indices: Array, axis: int) -> None:
-    ordered = np.sort(indices % backend.shape(target)[axis])
-    breaks = np.flatnonzero(np.diff(ordered) > 1)
-    starts, stops = ordered[np.append(0, breaks + 1)], ordered[np.append(breaks, -1)] + 1
+    ordered = indices % backend.shape(target)[axis]
+    ordered.sort()
+    # Indices that repeat or are neighbours make one span.
+    is_break = np.ones(len(ordered) + 1, bool)
+    is_break[1:-1] = ordered[1:] - ordered[:-1] > 1
+    starts, stops = ordered[is_break[:-1]], ordered[is_break[1:]] + 1
     backend.fill_spans(target, value, Spans(axis, starts, stops, None))
 
 
@@ -82,8 +81,25 @@ def pad(
         backend.fill(result, value)
     else:
         for window in borders(inner, widths):
-            backend.fill(backend.view(result, window), _part_of(value, shape, window))
+            backend.fill(backend.view(result, window), part_of(value, shape, window))
     _copy_middle(backend, source, widths, result)
+    return result
+
+
+def pad_sides(
+    backend: "Backend",
+    source: Tensor,
+    widths: Widths,
+    values: Sequence[tuple[Array, Array]],
+    out: Tensor | None,
+) -> Tensor:
+    """Pad with a value before and after each axis. Later axes decide the corners, as in NumPy."""
+    result = backend.pad(source, widths, values[0][0], out)
+    for axis, (size, (before, after)) in enumerate(zip(backend.shape(result), widths, strict=True)):
+        sides = slice(0, before), slice(size - after, size)
+        for side, value in zip(sides, values[axis], strict=True):
+            if side.start < side.stop:
+                backend.fill(backend.view(result, (*[slice(None)] * axis, side)), value)
     return result
 
 

@@ -9,10 +9,12 @@ import numpy as np
 from tensorfill._geometry.placement import Indices
 
 EdgeMode: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
+# A (target, source) pair of slices along one axis.
+Copy: TypeAlias = tuple[slice, slice]
 
 
 def _period(size: Any, mode: EdgeMode) -> Any:
-    """After how many elements the padding repeats."""
+    """Return after how many elements the padding repeats."""
     if mode == "edge" or size == 1:
         return 1
     return size if mode == "wrap" else 2 * size - 2 * (mode == "reflect")
@@ -30,8 +32,8 @@ def source_indices(positions: Indices, size: Any, mode: EdgeMode, xp: Any = np) 
 
 
 @lru_cache(maxsize=256)
-def border_copies(size: int, before: int, after: int, mode: EdgeMode) -> list[tuple[slice, slice]]:
-    """Copies that complete a padded axis whose middle is written, as (target, source) slices.
+def border_copies(size: int, before: int, after: int, mode: EdgeMode) -> tuple[Copy, ...]:
+    """Copies that complete a padded axis whose middle is written.
 
     They run in order, and each reads only what is already written. A source of one element is
     broadcast. There are few of them, however wide the padding.
@@ -42,9 +44,9 @@ def border_copies(size: int, before: int, after: int, mode: EdgeMode) -> list[tu
             (slice(0, before), slice(before, before + 1)),
             (slice(end, total), slice(end - 1, end)),
         )
-        return [pair for pair in edges if pair[0].start < pair[0].stop]
+        return tuple(pair for pair in edges if pair[0].start < pair[0].stop)
     low, high = max(before - period, 0), min(end + period, total)
-    copies = [*_runs(low, before, before, size, mode), *_runs(end, high, before, size, mode)]
+    copies = _first_period(((low, before), (end, high)), before, size, mode)
     # What is written now spans whole periods, and doubles with each copy.
     while low > 0 or high < total:
         span = (high - low) // period * period
@@ -54,21 +56,23 @@ def border_copies(size: int, before: int, after: int, mode: EdgeMode) -> list[tu
         if count := min(total - high, span):
             copies.append((slice(high, high + count), slice(high - span, high - span + count)))
             high += count
-    return copies
+    return tuple(copies)
 
 
-def _runs(
-    start: int, stop: int, before: int, size: int, mode: EdgeMode
-) -> list[tuple[slice, slice]]:
-    """Cut positions of the padded axis where the direction of their source changes."""
+def _first_period(
+    sides: tuple[tuple[int, int], ...], before: int, size: int, mode: EdgeMode
+) -> list[Copy]:
+    """Copies from the middle to intervals beside it, cut where their source changes direction."""
     fold = size - (mode == "reflect")
-    cuts = sorted({start, stop, *range(start + (before - start) % fold, stop, fold)})
-    copies = []
-    for first, end in pairwise(cuts):
-        ends = source_indices(np.array([first, end - 1]) - before, size, mode) + before
-        head, tail = ends.tolist()
-        source = (
-            slice(head, tail + 1) if head <= tail else slice(head, tail - 1 if tail else None, -1)
+    runs: list[tuple[int, int]] = []
+    for start, stop in sides:
+        runs += pairwise(sorted({start, stop, *range(start + (before - start) % fold, stop, fold)}))
+    ends = np.array([(first - before, end - 1 - before) for first, end in runs], np.int64)
+    sources = (source_indices(ends, size, mode) + before).tolist()
+    return [
+        (
+            slice(*run),
+            slice(head, tail + 1) if head <= tail else slice(head, tail - 1 if tail else None, -1),
         )
-        copies.append((slice(first, end), source))
-    return copies
+        for run, (head, tail) in zip(runs, sources, strict=True)
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._errors import TargetError
 from tensorfill._geometry.placement import Indices
-from tensorfill._types import Array, Shape, Widths
+from tensorfill._types import Array, Shape, Widths, Window
 
 
 class Spans(NamedTuple):
@@ -40,6 +40,11 @@ def repeated(value: Array, shape: Shape) -> Array:
     if value.dtype.hasobject:
         return np.broadcast_to(value, shape)
     return np.ndarray(shape, value.dtype, value.tobytes(), 0, (0,) * len(shape))
+
+
+def part_of(value: Array, shape: Shape, window: Window) -> Array:
+    """The part of a value, broadcast to `shape`, that lies in a window."""
+    return without_repeats(np.broadcast_to(value, shape)[(*window, ...)]) if value.ndim else value
 
 
 def without_repeats(array: Array) -> Array:

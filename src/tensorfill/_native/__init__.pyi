@@ -76,6 +76,12 @@ def fill_spans(
 def full(shape: Shape, value: Array, axes: Shape | None, /) -> Array | None:
     """None for objects."""
 
+def pad_edges(
+    source: Array, widths: Widths, copies: list[tuple[tuple[slice, slice], ...]], out: Array, /
+) -> bool:
+    """`copies` has `border_copies` for each axis. False, with nothing written, unless there are
+    elements, they are bytes without fields, and `out` is in C order."""
+
 def pad(source: Array, widths: object, value: Array, out: Array | None, /) -> Array | None:
     """None, with nothing written, unless `try_widths` takes the widths, the elements are bytes
     without fields, `out` is in C order and `value` has the shape of the result's last axes."""

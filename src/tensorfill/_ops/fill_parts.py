@@ -6,17 +6,20 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends import traceable
+from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.select import backend_of
 from tensorfill._errors import ShapeError
 from tensorfill._geometry.placement import gap_before
-from tensorfill._geometry.regions import Spans
+from tensorfill._geometry.regions import Spans, part_of
 from tensorfill._ops.arguments import check_lengths, read_axis, read_indices, read_side, read_size
 from tensorfill._ops.fill import Target
 from tensorfill._ops.writing import announce_write, open_region, value_for
-from tensorfill._types import Cast, Side
+from tensorfill._types import Array, Cast, Operand, Side, Tensor
 
 # No axis is this long, and twice it still fits int64.
 _FAR = 2**61
+# The spans of this many rows take less than a megabyte.
+_STRIP_ROWS = 1 << 14
 
 
 @traceable
@@ -126,14 +129,37 @@ def fill_band(
     last = _FAR if upper is None else _read_bound(upper, "upper")
     value = value_for(owner, x, fill_value, cast)
     region, value = open_region(owner, x, value, is_partial=True)
-    if (rank := len(region.shape)) < 2:
+    if len(region.shape) < 2:
         raise ShapeError(f"x has shape {region.shape}; a band needs at least two axes")
-    space = region.backend._index_space(region.backend.device(region.memory))
-    rows, columns = space.arange(region.shape[-2]), region.shape[-1]
-    starts, stops = (space.xp.clip(rows + offset, 0, columns) for offset in (first, last + 1))
     announce_write(owner, x, region)
-    region.backend.fill_spans(region.memory, value, Spans(rank - 1, starts, stops, rank - 2))
+    if type(region.memory) is np.ndarray:
+        _fill_band_in_strips(region.backend, region.memory, value, first, last)
+    else:
+        _fill_band(region.backend, region.memory, value, first, last)
     return x
+
+
+def _fill_band(backend: Backend, target: Tensor, value: Operand, first: int, last: int) -> None:
+    """Write one span in each row, from diagonal `first` to diagonal `last`."""
+    shape, space = backend.shape(target), backend._index_space(backend.device(target))
+    rows = space.arange(shape[-2])
+    starts, stops = (space.xp.clip(rows + offset, 0, shape[-1]) for offset in (first, last + 1))
+    backend.fill_spans(target, value, Spans(len(shape) - 1, starts, stops, len(shape) - 2))
+
+
+def _fill_band_in_strips(
+    backend: Backend, target: Array, value: Array, first: int, last: int
+) -> None:
+    """On the host, spans follow the memory order, and only so many of them exist at a time."""
+    if abs(target.strides[-1]) > abs(target.strides[-2]):
+        value = np.broadcast_to(value, target.shape).mT if value.ndim else value
+        target, first, last = target.mT, -last, -first
+    rows, columns = target.shape[-2:]
+    end = min(rows, columns - first) if target.size else 0
+    for top in range(max(-last, 0), end, _STRIP_ROWS):
+        strip = (*[slice(None)] * (target.ndim - 2), slice(top, min(top + _STRIP_ROWS, end)))
+        part = part_of(value, target.shape, strip)
+        _fill_band(backend, target[strip], part, first + top, last + top)
 
 
 def _read_bound(given: Any, name: str) -> int:

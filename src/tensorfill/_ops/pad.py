@@ -1,7 +1,6 @@
-"""Padding around one tensor."""
+"""`pad`: its signature, its fast paths and the reading of its arguments."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
@@ -10,14 +9,14 @@ from tensorfill import _native
 from tensorfill._backends import is_eager, traceable
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import backend_of, find_backend, host
-from tensorfill._errors import ShapeError, UnsupportedError, a_type, quote
+from tensorfill._dispatch.select import find_backend, host
+from tensorfill._errors import UnsupportedError, quote
 from tensorfill._geometry.borders import EdgeMode
-from tensorfill._geometry.regions import padded_shape, split_crops
 from tensorfill._ops.arguments import read_input, read_value
+from tensorfill._ops.pad_dispatch import Filler, run_pad
 from tensorfill._ops.widths import read_constant_values, read_widths
-from tensorfill._ops.writing import announce_write, check_out, value_for, write
-from tensorfill._types import Array, Cast, DType, Operand, Shape, Tensor, TensorT, Widths
+from tensorfill._ops.writing import check_out, value_for
+from tensorfill._types import Array, Cast, Tensor, TensorT
 from tensorfill._values.conversion import fit_value
 from tensorfill._values.rounding import check_cast
 
@@ -137,9 +136,13 @@ def pad(
     """
     given = None if fill_value is _ZERO else [fill_value]
     is_array = type(x) is np.ndarray and type(mode) is str and "pad" in enabled and is_eager()
-    if is_array and mode == "constant" and constant_values is None and out is None:
-        value = None if x.flags.fnc else _native.try_value(given[0] if given else 0, x.dtype, cast)
-        if value is not None and (result := _native.pad(x, pad_width, value, None)) is not None:
+    if is_array and constant_values is None and out is None:
+        if mode == "constant":
+            number = given[0] if given else 0
+            value = None if x.flags.fnc else _native.try_value(number, x.dtype, cast)
+            if value is not None and (result := _native.pad(x, pad_width, value, None)) is not None:
+                return result
+        elif given is None and (result := _try_pad_edges(x, pad_width, mode, cast)) is not None:
             return result
     return _pad(x, pad_width, mode, given, constant_values, out, cast)
 
@@ -167,23 +170,23 @@ def _pad(
         return result
     shape, dtype = backend.shape(x), backend.dtype(x)
     widths, padded = read_widths(pad_width, shape, dtype.itemsize)
-    filler: Any = mode
+    filler: Filler = mode
     if is_constant:
-        filler = value_for(backend, x, given, cast, padded)
-        filler = fit_value(filler, padded) if filler.ndim else filler
+        value = value_for(backend, x, given, cast, padded)
+        filler = fit_value(value, padded) if value.ndim else value
     elif constant_values is not None:
-        pairs = read_constant_values(constant_values, len(shape), dtype)
-        steps = _one_side_at_a_time(widths, pairs, partial(_constant, backend, dtype, cast))
+        filler = _read_constants(constant_values, backend, x, cast)
     if out is not None:
         check_out(out, padded, dtype)
-    if constant_values is not None:
-        *earlier, (widths, filler) = steps
-        for step_widths, value in earlier:
-            x = _pad_once(
-                backend, x, step_widths, value, padded_shape(shape, step_widths), shape, None
-            )
-            shape = backend.shape(x)
-    return _pad_once(backend, x, widths, filler, padded, shape, out)
+    return run_pad(backend, x, shape, widths, filler, out)
+
+
+def _try_pad_edges(x: Array, pad_width: Any, mode: Any, cast: Cast) -> Any:
+    """The fast path for a NumPy array with elements, a copying mode and widths without crops."""
+    if mode not in _EDGE_MODES or type(cast) is not str or cast != "checked" or not x.size:
+        return None
+    found = _native.try_widths(pad_width, x.shape, x.itemsize)
+    return None if found is None else host().backend.pad_edges(x, found[0], mode, None)
 
 
 def _try_pad_on_host(
@@ -218,8 +221,7 @@ def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast
 def _read_list(x: Any, fill_value: Any, cast: Cast) -> Array:
     """A list has no dtype of its own, so it gets one that suits the constant too."""
     array: Array = read_input(x, "x")[1]
-    is_empty_list = array.size == 0 and not _holds_tensor(x)
-    if is_empty_list:
+    if array.size == 0 and not _holds_tensor(x):
         return array.astype(read_value(fill_value, None, cast).dtype)
     if array.dtype.kind in "US":
         needed = read_value(fill_value, np.dtype(array.dtype.type), cast).dtype
@@ -233,93 +235,14 @@ def _holds_tensor(x: Any) -> bool:
     return find_backend(x) is not None
 
 
-def _constant(backend: Backend, dtype: DType, cast: Cast, given: Any) -> Operand:
-    return read_value(given, dtype, cast, "constant_values", backend)
-
-
-def _one_side_at_a_time(
-    widths: Widths, pairs: Sequence[tuple[Any, Any]], encode: Callable[[Any], Operand]
-) -> list[tuple[Widths, Operand]]:
-    """Steps that each pad with one constant. Later axes decide the corners, as in NumPy."""
-    values = {id(each): encode(each) for pair in pairs for each in pair}
-    if len(values) <= 1:
-        return [(widths, next(iter(values.values()), None))]
-    steps = []
-    for axis, ((before, after), pair) in enumerate(zip(widths, pairs, strict=True)):
-        sides = [((before, 0), pair[0]), ((0, after), pair[1])]
-        # A crop may reach into the padding on its other side, so it comes second.
-        for width, given in sides[:: -1 if before < 0 else 1]:
-            if any(width):
-                only = tuple(width if at == axis else (0, 0) for at in range(len(widths)))
-                steps.append((only, values[id(given)]))
-    return steps or [(widths, values[id(pairs[0][0])])]
-
-
-def _pad_once(
-    backend: Backend,
-    x: Tensor,
-    widths: Widths,
-    filler: Any,
-    padded: Shape,
-    shape: Shape,
-    out: Tensor | None,
-) -> Tensor:
-    """`filler` is a value or a copying mode. `shape` is that of `x`, and `out` is checked."""
-    if not widths:
-        filler = "edge"  # Without an axis there is nothing to fill.
-    is_mode = isinstance(filler, str)
-    source = backend._host_view(x) if is_mode or type(filler) is np.ndarray else None
-    kernels = backend if source is None else host().backend
-    if source is None:
-        backend._check_readable(source := x)
-    elif source.shape != shape:
-        raise ShapeError("x changed its shape while the arguments were being read")
-    for before, after in widths:
-        if before < 0 or after < 0:
-            window, widths = split_crops(shape, widths)
-            shape = kernels.shape(source := kernels.view(source, window))
-            break
-    run: Callable[..., Tensor] = kernels.pad_edges if is_mode else kernels.pad
-    if is_mode:
-        _check_extensible(shape, widths, filler)
-    if out is not None:
-        _pad_into(out, kernels, run, source, widths, filler)
-        return out
-    if kernels is backend:
-        return run(source, widths, filler, None)
-    device = backend.device(x)
-    staged = backend._stage(padded, source.dtype, device, backend._padded_axes(x))
-    return backend.upload(run(source, widths, filler, staged), device)
-
-
-def _check_extensible(shape: Shape, widths: Widths, mode: str) -> None:
-    for axis, (size, pair) in enumerate(zip(shape, widths, strict=True)):
-        if size == 0 and any(pair):
-            raise ShapeError(
-                f"axis {axis} has no element for mode={mode!r} to copy; use mode='constant'"
-            )
-
-
-def _pad_into(
-    out: Tensor,
-    kernels: Backend,
-    run: Callable[..., Tensor],
-    source: Tensor,
-    widths: Widths,
-    filler: Any,
-) -> None:
-    owner = backend_of(out)
-    region = owner._writable(out)
-    is_on_host = kernels is host().backend
-    if not is_on_host and owner is not kernels:
-        raise UnsupportedError(f"out is {a_type(out)}, and {kernels._advice_on_out}")
-    target = region.memory if is_on_host else out
-    inputs = [source, filler] if is_on_host and not isinstance(filler, str) else [source]
-    if is_on_host and region.backend is not kernels:
-        write(owner, out, run(source, widths, filler, None))
-    elif any(kernels._may_overlap(target, each) for each in inputs):
-        result = run(source, widths, filler, None)
-        write(owner, out, result) if is_on_host else kernels.copy(out, result)
-    else:
-        announce_write(owner, out, region)
-        run(source, widths, filler, target)
+def _read_constants(given: Any, backend: Backend, x: Tensor, cast: Cast) -> Filler:
+    """Return one value, or a pair for each axis if `constant_values` has several."""
+    pairs = read_constant_values(given, len(backend.shape(x)), backend.dtype(x))
+    distinct = {id(each): each for pair in pairs for each in pair}
+    values = {
+        key: value_for(backend, x, each, cast, (), "constant_values")
+        for key, each in distinct.items()
+    }
+    if len(values) == 1:
+        return values.popitem()[1]
+    return tuple((values[id(before)], values[id(after)]) for before, after in pairs)

@@ -10,9 +10,13 @@ from tensorfill._dispatch import composite
 from tensorfill._dispatch.backend import Backend, Destination, Region
 from tensorfill._dispatch.items import Items
 from tensorfill._errors import ShapeError, TargetError
+from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.regions import Spans
 from tensorfill._types import Array, DType, Shape, Widths, Window
+
+# From this many single elements on, sorting their indices takes longer than writing them.
+_MIN_SCATTERED = 64
 
 
 class CpuBackend(Backend):
@@ -41,8 +45,17 @@ class CpuBackend(Backend):
         fill.fill(target, value, mask)
 
     def fill_spans(self, target: Array, value: Array, spans: Spans) -> None:
-        if not _native.fill_spans(target, value, *spans):
+        plain_target, plain_value = fill.without_fields(target, value)
+        if not _native.fill_spans(plain_target, plain_value, *spans):
             super().fill_spans(target, value, spans)
+
+    def fill_at(self, target: Array, value: Array, indices: Array, axis: int) -> None:
+        is_plain = not (value.ndim or target.dtype.hasobject or target.dtype.names)
+        is_scattered = target.size == target.shape[axis] and len(indices) >= _MIN_SCATTERED
+        if is_plain and is_scattered:
+            target.reshape(-1)[indices] = value  # With one long axis, the reshape is a view.
+        else:
+            super().fill_at(target, value, indices, axis)
 
     def full(self, shape: Shape, value: Array, axes: Shape | None, device: Any) -> Array:
         return fill.full(shape, value, axes)
@@ -55,6 +68,13 @@ class CpuBackend(Backend):
             out = composite.allocate_padded(self, source, widths)
         if not pad.pad_in_one_pass(source, widths, value, out):
             composite.pad(self, source, widths, value, out)
+        return out
+
+    def pad_edges(self, source: Array, widths: Widths, mode: EdgeMode, out: Array | None) -> Array:
+        if out is None:
+            out = composite.allocate_padded(self, source, widths)
+        if not pad.pad_edges_in_one_pass(source, widths, mode, out):
+            composite.pad_edges(self, source, widths, mode, out)
         return out
 
     def pad_batch(

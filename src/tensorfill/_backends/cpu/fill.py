@@ -5,7 +5,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._errors import TargetError
 from tensorfill._types import Array, Shape
-from tensorfill._values.dtypes import live_spans
+from tensorfill._values.dtypes import has_holes, live_spans
 
 
 def fill(target: Array, value: Array, mask: Array | None = None) -> None:
@@ -18,6 +18,17 @@ def fill(target: Array, value: Array, mask: Array | None = None) -> None:
         return
     for start, stop in live_spans(target.dtype):
         _native.fill(_byte_field(target, start, stop), _byte_field(value, start, stop), mask)
+
+
+def without_fields(*arrays: Array) -> tuple[Array, ...]:
+    """View records of one dtype as opaque items, which the kernels take, if that copies the same.
+
+    It does not if there are objects in them or gaps between their fields.
+    """
+    dtype = arrays[0].dtype
+    if dtype.names is None or dtype.hasobject or has_holes(dtype):
+        return arrays
+    return tuple(array.view(np.dtype((np.void, dtype.itemsize))) for array in arrays)
 
 
 def _byte_field(records: Array, start: int, stop: int) -> Array:

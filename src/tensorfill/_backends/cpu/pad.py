@@ -1,12 +1,13 @@
-"""Calls of the one-pass padding kernel, which needs a dense result and a value that repeats."""
+"""Calls of the one-pass padding kernels, which need a dense result."""
 
 import numpy as np
 
 from tensorfill import _native
+from tensorfill._backends.cpu.fill import without_fields
+from tensorfill._geometry.borders import EdgeMode, border_copies
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import axes_by_stride
 from tensorfill._types import Array, Shape, Widths
-from tensorfill._values.dtypes import has_holes
 
 # For a single array, a value is spread out into a repeating pattern only up to this size.
 _MAX_PERIOD_BYTES = 1 << 16
@@ -19,21 +20,35 @@ def _as_period(value: Array, shape: Shape) -> Array:
 
 def pad_in_one_pass(source: Array, widths: Widths, value: Array, out: Array) -> bool:
     """Return False, having written nothing, if the kernel does not take `out` or the value."""
-    if out.dtype.names is not None:
-        if has_holes(out.dtype) or out.dtype.hasobject:
-            return False
-        opaque = np.dtype((np.void, out.itemsize))
-        source, value, out = source.view(opaque), value.view(opaque), out.view(opaque)
+    source, value, out = without_fields(source, value, out)
     if value.ndim:
         period = _as_period(value, out.shape)
         if period.nbytes > _MAX_PERIOD_BYTES:
             return False
         value = period.copy()
     elif not out.flags.c_contiguous:
-        axes = axes_by_stride(out.strides)
-        source, out = source.transpose(axes), out.transpose(axes)
-        widths = tuple(widths[axis] for axis in axes)
+        source, widths, out = _in_memory_order(source, widths, out)
     return _native.pad(source, widths, value, out) is not None
+
+
+def pad_edges_in_one_pass(source: Array, widths: Widths, mode: EdgeMode, out: Array) -> bool:
+    """Return False, having written nothing, if the kernel does not take `out` or the dtype."""
+    if source.size == 0:
+        return False
+    source, out = without_fields(source, out)
+    if not out.flags.c_contiguous:
+        source, widths, out = _in_memory_order(source, widths, out)
+    copies = [
+        border_copies(size, before, after, mode)
+        for size, (before, after) in zip(source.shape, widths, strict=True)
+    ]
+    return _native.pad_edges(source, widths, copies, out)
+
+
+def _in_memory_order(source: Array, widths: Widths, out: Array) -> tuple[Array, Widths, Array]:
+    """Reorder the axes so that `out`, if it is dense, is in C order."""
+    axes = axes_by_stride(out.strides)
+    return source.transpose(axes), tuple(widths[axis] for axis in axes), out.transpose(axes)
 
 
 def write_items(
