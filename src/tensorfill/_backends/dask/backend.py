@@ -4,6 +4,7 @@ A device here is the chunks of an array to imitate, or None.
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from tensorfill._backends.dask.tasks import check_chunk_type
 from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._dispatch.backend import Region
 from tensorfill._errors import ShapeError, TargetError, UnsupportedError
-from tensorfill._geometry.indices import HOST_SPACE, IndexSpace
+from tensorfill._geometry.borders import EdgeMode
+from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import inverse_permutation
 from tensorfill._types import Array, DType, Shape, Tensor, Widths
 
@@ -63,6 +65,19 @@ class DaskBackend(OperatorBackend):
     def pad(self, source: Tensor, widths: Widths, value: Array, out: Tensor | None) -> Tensor:
         return graphs.pad(source, widths, value)
 
+    def pad_edges(
+        self, source: Tensor, widths: Widths, mode: EdgeMode, out: Tensor | None
+    ) -> Tensor:
+        """Dask's own `take` makes a chunk for each repeated index, and loses the byte order."""
+        return graphs.pad_edges(source, widths, mode)
+
+    def mask(
+        self, shape: Shape, placement: Placement, keep: Array, pad: Array, device: Any
+    ) -> Tensor:
+        # Dask warns when rows and columns broadcast to many more chunks, which is the intent.
+        with warnings.catch_warnings(action="ignore", category=da.PerformanceWarning):
+            return super().mask(shape, placement, keep, pad, device)
+
     def _keeps_indices(self, x: Tensor) -> bool:
         return False
 
@@ -78,10 +93,6 @@ class DaskBackend(OperatorBackend):
 
     def _astype(self, x: Tensor, dtype: DType) -> Tensor:
         return x.astype(dtype)
-
-    def _border_space(self, device: Any) -> IndexSpace:
-        """With indices that it can see, Dask reads only the chunks that a border needs."""
-        return HOST_SPACE
 
     def _take(self, x: Tensor, indices: Array, axis: int) -> Tensor:
         return da.take(x, indices, axis)

@@ -13,7 +13,8 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
-from tensorfill._backends.dask.tasks import Constant, check_chunk_type, copy_chunk
+from tensorfill._backends.dask.tasks import Constant, check_chunk_type, copy_chunk, take_from_chunks
+from tensorfill._geometry.borders import EdgeMode, source_indices
 from tensorfill._geometry.regions import padded_shape
 from tensorfill._types import Array, Shape, Widths
 
@@ -86,3 +87,42 @@ def pad(x: Any, widths: Widths, value: Array) -> Any:
         tasks[(name, *at)] = (copy, (x.name, *source))
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x, padding])
     return da.Array(graph, name, chunks, meta=_meta(len(shape), value))
+
+
+def pad_edges(x: Any, widths: Widths, mode: EdgeMode) -> Any:
+    """Chunked as by `pad`. A chunk of the padding depends only on the chunks that it copies."""
+    check_chunk_type(x._meta)
+    if 0 in x.shape:
+        return full(padded_shape(x.shape, widths), np.zeros((), x.dtype), ("auto",) * x.ndim)
+    result = x.copy()
+    for axis, (before, after) in enumerate(_border_chunks(x, widths)):
+        if before or after:
+            result = _extend(result, axis, before, after, mode)
+    return result
+
+
+def _extend(x: Any, axis: int, before: Shape, after: Shape, mode: EdgeMode) -> Any:
+    """Add chunks of the given sizes before and after one axis."""
+    name, own = f"tensorfill-{mode}-{tokenize(x.name, axis, before, after)}", x.chunks[axis]
+    bounds, sizes = np.cumsum((0, *own)), (*before, *own, *after)
+    others = [range(count) for at, count in enumerate(x.numblocks) if at != axis]
+    tasks: dict[Any, Any] = {}
+    for index, end in enumerate(itertools.accumulate(sizes)):
+        task, needed = None, [index - len(before)]
+        if not 0 <= needed[0] < len(own):
+            positions = np.arange(end - sizes[index], end) - sum(before)
+            needed, indices = _locate(source_indices(positions, x.shape[axis], mode), bounds)
+            task = partial(take_from_chunks, x.dtype, axis, indices)
+        for at in itertools.product(*others):
+            keys = [(x.name, *at[:axis], chunk, *at[axis:]) for chunk in needed]
+            tasks[(name, *at[:axis], index, *at[axis:])] = (task, *keys) if task else keys[0]
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
+    return da.Array(graph, name, (*x.chunks[:axis], sizes, *x.chunks[axis + 1 :]), meta=x._meta)
+
+
+def _locate(indices: Array, bounds: Array) -> tuple[list[int], Array]:
+    """Return the chunks that hold the indices, and the indices into those chunks once joined."""
+    holders = np.searchsorted(bounds, indices, side="right") - 1
+    needed, numbers = np.unique(holders, return_inverse=True)
+    sizes = np.diff(bounds)[needed]
+    return needed.tolist(), indices - bounds[holders] + (np.cumsum(sizes) - sizes)[numbers]

@@ -76,3 +76,10 @@ def copy_chunk(dtype: DType, chunk: Any) -> Array:
         np.asarray(chunk), dtype, "checked", lambda _: None, lambda _, text: f"x's element {text}"
     )
     return _new_chunk(source.shape, source)
+
+
+def take_from_chunks(dtype: DType, axis: int, indices: Array, *chunks: Any) -> Array:
+    """Return the elements at `indices` of chunks that are joined along an axis."""
+    parts = [copy_chunk(dtype, chunk) for chunk in chunks]
+    joined = parts[0] if len(parts) == 1 else np.concatenate(parts, axis, dtype=dtype)
+    return np.take(joined, indices, axis)
