@@ -16,6 +16,7 @@ from tensorfill._errors import UnsupportedError, import_optional
 _GROUPS = (
     "fill",
     "pad",
+    "parts",
     "planning",
     "opencl",
     "cuda",
