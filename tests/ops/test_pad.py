@@ -1,4 +1,6 @@
-"""What `pad` does on the host beyond the suite of tests/test_kernels.py."""
+"""What `pad` does on the host with a single constant, and ONNX's cases for every mode."""
+
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -32,15 +34,16 @@ def test_pad_equals_numpy(shape, order, data):
         assert same(pad(torch.from_numpy(x), widths, fill_value=value).numpy(), expected)
 
 
-def test_onnx_constant_pads():
-    cases = [
-        case for case in onnx_cases("pad", "Pad") if case[1].get("mode", b"constant") == b"constant"
-    ]
-    assert len(cases) == 5
-    for _, _, inputs, output in cases:
+def test_onnx_node_cases():
+    cases = onnx_cases("pad", "Pad")
+    modes = [attributes.get("mode", b"constant").decode() for _, attributes, _, _ in cases]
+    assert Counter(modes) == {"constant": 5, "edge": 2, "reflect": 2, "wrap": 2}
+    assert any((inputs["pads"] < 0).any() for _, _, inputs, _ in cases)
+    for mode, (_, _, inputs, output) in zip(modes, cases, strict=True):
         pairs = inputs["pads"].reshape(2, -1).T
         widths = dict(zip(inputs["axes"], pairs, strict=True)) if "axes" in inputs else pairs
-        assert same(pad(inputs["x"], widths, fill_value=inputs.get("value", 0)), output)
+        options = {"fill_value": inputs["value"]} if "value" in inputs else {}
+        assert same(pad(inputs["x"], widths, mode, **options), output)
 
 
 def test_a_crop_may_reach_into_the_padding():
