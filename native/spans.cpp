@@ -14,7 +14,7 @@ constexpr ptrdiff_t kGroupBytes = 16384;
 // A call for one short run would cost more than its stores. This many fit one set of the cache.
 constexpr ptrdiff_t kMinShortRuns = 8;
 // Streaming stores write the partial lines at a run's ends slowly, which only a long run repays.
-constexpr size_t kMinStreamedRunBytes = 1024;
+constexpr size_t kMinStreamedRunBytes = 8 * kLineBytes;
 
 // The spans, and the axes that each of them crosses in full.
 struct Selection {
@@ -55,8 +55,9 @@ Stores stores_for(const FillOperands& operands, const Selection& selection, size
   if (run_bytes < kMinStreamedRunBytes) return Stores::kCached;
   size_t span = selection.spans.count / 2;
   while (selection.spans.length(span) == 0) span = (span + 1) % selection.spans.count;
-  // Whatever uses the tensor next passes all of it through the cache, and so evicts a large part.
-  const size_t footprint = std::min(3 * bytes, selection.tensor_items * operands.item_bytes);
+  // Whatever uses the tensor next passes the rest of it through the cache too. So a large part of
+  // a tensor that exceeds the cache is streamed sooner than a whole fill of as many bytes.
+  const size_t footprint = std::min(3 * bytes, 2 * selection.tensor_items * operands.item_bytes);
   return choose_stores(footprint, operands.target + selection.start_of(span).target);
 }
 

@@ -5,13 +5,15 @@
 #include "../borders.h"
 #include "arrays.h"
 #include "canvas.h"
+#include "fill_value.h"
 
 namespace tensorfill {
 namespace {
 
 struct Widths {
-  // From an integer, a pair of them, or a pair for each axis. False if a width is negative.
-  bool read(nb::handle given, int rank, const npy_intp* sizes, size_t item_bytes) {
+  // From an integer, a pair of them, or a pair for each axis. Only `crops` lets one be negative.
+  bool read(nb::handle given, int rank, const npy_intp* sizes, size_t item_bytes,
+            bool crops = false) {
     const bool is_per_axis = is_plain_sequence(given.ptr()) && Py_SIZE(given.ptr()) > 0 &&
                              is_plain_sequence(PySequence_Fast_ITEMS(given.ptr())[0]);
     if (rank == 0 || (is_per_axis && Py_SIZE(given.ptr()) != rank)) return false;
@@ -22,9 +24,11 @@ struct Widths {
       auto& [before, after] = pairs[axis];
       if ((is_pair ? Py_SIZE(pair) != 2 : is_per_axis) ||
           !read_integer(is_pair ? PySequence_Fast_ITEMS(pair)[0] : pair, before) ||
-          !read_integer(is_pair ? PySequence_Fast_ITEMS(pair)[1] : pair, after) || before < 0 ||
-          after < 0 || __builtin_add_overflow(sizes[axis], before, &padded.sizes[axis]) ||
-          __builtin_add_overflow(padded.sizes[axis], after, &padded.sizes[axis])) {
+          !read_integer(is_pair ? PySequence_Fast_ITEMS(pair)[1] : pair, after) ||
+          (!crops && (before < 0 || after < 0)) ||
+          __builtin_add_overflow(sizes[axis], before, &padded.sizes[axis]) ||
+          __builtin_add_overflow(padded.sizes[axis], after, &padded.sizes[axis]) ||
+          padded.sizes[axis] < 0) {
         return false;
       }
     }
@@ -79,6 +83,32 @@ nb::object pad(nb::handle source, nb::handle given, nb::handle value, nb::handle
   return result;
 }
 
+bool can_take_result(nb::handle out, PyArrayObject* array, nb::handle given) {
+  if (!PyArray_CheckExact(out.ptr())) return false;
+  PyArrayObject* target = as_array(out);
+  const int rank = PyArray_NDIM(array);
+  Widths widths;
+  return PyArray_ISWRITEABLE(target) && PyArray_NDIM(target) == rank &&
+         PyArray_EquivTypes(PyArray_DESCR(target), PyArray_DESCR(array)) &&
+         widths.read(given, rank, PyArray_DIMS(array), PyArray_ITEMSIZE(array)) &&
+         PyArray_CompareLists(PyArray_DIMS(target), widths.padded.sizes, rank) &&
+         !Extent(target).overlaps(Extent(array));
+}
+
+nb::object try_pad(nb::handle source, nb::handle widths, nb::handle given, nb::handle out,
+                   nb::handle cast) {
+  PyArrayObject* array = as_array(source);
+  // A new result would be in C order.
+  const bool is_fortran = PyArray_IS_F_CONTIGUOUS(array) && !PyArray_IS_C_CONTIGUOUS(array);
+  if (out.is_none() ? is_fortran : !can_take_result(out, array, widths)) return nb::none();
+  const nb::object value = try_value(given, PyArray_DESCR(array), cast);
+  if (value.is_none() ||
+      (!out.is_none() && Extent(as_array(value)).overlaps(Extent(as_array(out))))) {
+    return nb::none();
+  }
+  return pad(source, widths, value, out);
+}
+
 struct Slice {
   Slice(nb::handle given, npy_intp size) {
     Py_ssize_t stop;
@@ -127,10 +157,11 @@ bool pad_edges(nb::handle source, nb::handle given, nb::list copies_by_axis, nb:
   return true;
 }
 
-nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes) {
+nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes, bool crops) {
   Shape shape;
   Widths widths;
-  if (!read_sizes(sizes, shape) || !widths.read(given, shape.rank, shape.sizes, item_bytes)) {
+  if (!read_sizes(sizes, shape) ||
+      !widths.read(given, shape.rank, shape.sizes, item_bytes, crops)) {
     return nb::none();
   }
   nb::list pairs;
@@ -143,7 +174,8 @@ nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes) {
 void bind_pad(nb::module_& module) {
   module.def("pad", &pad, nb::arg(), kAny, nb::arg(), kAny);
   module.def("pad_edges", &pad_edges);
-  module.def("try_widths", &try_widths, kAny, nb::arg(), nb::arg());
+  module.def("try_widths", &try_widths, kAny, nb::arg(), nb::arg(), nb::arg());
+  module.def("try_pad", &try_pad, nb::arg(), kAny, kAny, kAny, kAny);
 }
 
 }  // namespace tensorfill

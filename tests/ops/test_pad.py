@@ -86,6 +86,17 @@ def test_out_is_checked_first():
     assert out.tolist() == [9] * 4
 
 
+def test_out_may_be_any_writable_view():
+    x, memory = np.arange(2), np.full(8, 9)
+    for out in memory[2:6], memory[::-2]:
+        assert pad(x, 1, fill_value=5, out=out) is out
+        assert out.tolist() == [5, 0, 1, 5]
+    assert memory.tolist() == [9, 5, 5, 1, 1, 0, 9, 5]
+    memory.flags.writeable = False
+    with pytest.raises(TargetError, match="read-only"):
+        pad(x, 1, out=memory[:4])
+
+
 def test_out_may_overlap_the_input():
     out = np.arange(1000)
     pad(out[:990], (7, 3), fill_value=-1, out=out)

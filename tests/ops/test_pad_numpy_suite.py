@@ -40,7 +40,10 @@ DIFFERENCES = {
         (pytest.fail.Exception, AssertionError),
         "DID NOT RAISE|pad_width crops",
     ),
-    "test_kwargs": (TypeError, "unexpected keyword argument"),
+    "test_kwargs": (
+        (TypeError, AssertionError, tensorfill.UnsupportedError),
+        "unexpected keyword argument|constant_values is for",
+    ),
     "test_unsupported_mode": (tensorfill.UnsupportedError, "give one of constant"),
 }
 

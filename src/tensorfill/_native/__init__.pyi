@@ -28,8 +28,15 @@ def try_value(value: object, dtype: DType | None, cast: object, /) -> Array | No
 def try_shape(shape: object, itemsize: int, /) -> Shape | None:
     """From an int, or a list or tuple of them, if its bytes fit 63 bits."""
 
-def try_widths(pad_width: object, shape: Shape, itemsize: int, /) -> tuple[Widths, Shape] | None:
-    """The widths and the padded shape, from an int, a pair or a pair for each axis. No crops."""
+def try_widths(
+    pad_width: object, shape: Shape, itemsize: int, crops: bool, /
+) -> tuple[Widths, Shape] | None:
+    """The widths and the padded shape, from an int, a pair or a pair for each axis."""
+
+def try_pad(
+    x: Array, pad_width: object, value: object, out: object, cast: object, /
+) -> Array | None:
+    """`pad` for a value that `try_value` takes, and an `out` that fits and is apart from both."""
 
 def try_fill(target: object, value: object, mask: object, cast: object, /) -> bool:
     """`fill` for what `try_value` and `can_fill` take."""
@@ -83,8 +90,9 @@ def pad_edges(
     elements, they are bytes without fields, and `out` is in C order."""
 
 def pad(source: Array, widths: object, value: Array, out: Array | None, /) -> Array | None:
-    """None, with nothing written, unless `try_widths` takes the widths, the elements are bytes
-    without fields, `out` is in C order and `value` has the shape of the result's last axes."""
+    """None, with nothing written, unless `try_widths` takes the widths without crops, the
+    elements are bytes without fields, `out` is in C order and `value` has the shape of the
+    result's last axes."""
 
 def write_items(
     out: Array, table: ItemTable, placement: Any, value: Array, cast: str, is_guess: bool, /

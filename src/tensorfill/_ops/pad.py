@@ -136,13 +136,13 @@ def pad(
     """
     given = None if fill_value is _ZERO else [fill_value]
     is_array = type(x) is np.ndarray and type(mode) is str and "pad" in enabled and is_eager()
-    if is_array and constant_values is None and out is None:
+    if is_array and constant_values is None:
+        result = None
         if mode == "constant":
-            number = given[0] if given else 0
-            value = None if x.flags.fnc else _native.try_value(number, x.dtype, cast)
-            if value is not None and (result := _native.pad(x, pad_width, value, None)) is not None:
-                return result
-        elif given is None and (result := _try_pad_edges(x, pad_width, mode, cast)) is not None:
+            result = _native.try_pad(x, pad_width, given[0] if given else 0, out, cast)
+        elif given is None and out is None:
+            result = _try_pad_edges(x, pad_width, mode, cast)
+        if result is not None:
             return result
     return _pad(x, pad_width, mode, given, constant_values, out, cast)
 
@@ -185,7 +185,7 @@ def _try_pad_edges(x: Array, pad_width: Any, mode: Any, cast: Cast) -> Any:
     """The fast path for a NumPy array with elements, a copying mode and widths without crops."""
     if mode not in _EDGE_MODES or type(cast) is not str or cast != "checked" or not x.size:
         return None
-    found = _native.try_widths(pad_width, x.shape, x.itemsize)
+    found = _native.try_widths(pad_width, x.shape, x.itemsize, False)
     return None if found is None else host().backend.pad_edges(x, found[0], mode, None)
 
 
@@ -197,7 +197,7 @@ def _try_pad_on_host(
     if source is None or source is x or not source.flags.c_contiguous:
         return None
     value = _native.try_value(fill_value, source.dtype, cast)
-    found = _native.try_widths(pad_width, source.shape, source.itemsize)
+    found = _native.try_widths(pad_width, source.shape, source.itemsize, False)
     if value is None or value.ndim or found is None:
         return None
     (widths, padded), device = found, backend.device(x)

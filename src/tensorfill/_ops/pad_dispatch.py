@@ -39,12 +39,9 @@ def run_pad(
     if is_cropped:
         window, padding = split_crops(shape, widths)
         source = kernels.view(source, window)
-    run: Callable[..., Tensor]
     if isinstance(filler, str):
         _check_extensible(kernels.shape(source), padding, filler)
-        run = kernels.pad_edges
-    else:
-        run = kernels._pad_sides if type(filler) is tuple else kernels.pad
+    run = _kernel_for(kernels, filler)
     if out is not None:
         _pad_into(out, kernels, run, source, padding, filler)
         return out
@@ -56,6 +53,12 @@ def run_pad(
         target = allocate_padded(backend, x, widths) if is_cropped else None
         return run(source, padding, filler, target)
     return _in_order_of(backend, x, widths, run(source, padding, filler, None))
+
+
+def _kernel_for(kernels: Backend, filler: Filler) -> Callable[..., Tensor]:
+    if isinstance(filler, str):
+        return kernels.pad_edges
+    return kernels._pad_sides if type(filler) is tuple else kernels.pad
 
 
 def _is_on_host(filler: Filler) -> bool:
@@ -75,7 +78,8 @@ def _check_extensible(shape: Shape, widths: Widths, mode: str) -> None:
 
 def _in_order_of(backend: Backend, x: Tensor, widths: Widths, result: Tensor) -> Tensor:
     """A framework's operators may drop the memory order. Under a tracer it is the compiler's."""
-    if backend._is_intercepted() or backend._padded_axes(x) in (None, backend._padded_axes(result)):
+    axes = None if backend._is_intercepted() else backend._padded_axes(x)
+    if axes is None or axes == backend._padded_axes(result):
         return result
     ordered = allocate_padded(backend, x, widths)
     backend.copy(ordered, result)

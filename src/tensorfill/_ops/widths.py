@@ -18,7 +18,7 @@ from tensorfill._values.nested import Elements, read_nested
 
 def read_widths(pad_width: Any, shape: Shape, itemsize: int) -> tuple[Widths, Shape]:
     """A (before, after) pair for each axis, and the padded shape."""
-    if "read" in enabled and (found := _native.try_widths(pad_width, shape, itemsize)) is not None:
+    if "read" in enabled and (found := _native.try_widths(pad_width, shape, itemsize, True)):
         return found
     rank = len(shape)
     if isinstance(pad_width, Mapping):
