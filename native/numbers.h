@@ -1,5 +1,5 @@
 // The cast table for binary numbers of up to 64 bits, in integer arithmetic so that the CPU's
-// flush-to-zero state has no say. A number that does not fit is declined, and
+// flush-to-zero state has no say. A number that does not fit ends the conversion, and
 // _values/rounding.py then raises the error. A property test holds the two equal.
 #pragma once
 
@@ -25,7 +25,7 @@ struct Conversion {
 // Returns false, having written nothing, if the number does not fit.
 bool convert_number(uint8_t* target, const uint8_t* source, const Conversion& conversion);
 
-// The target is contiguous. Returns how many were converted before one was declined.
+// The target is contiguous. Returns how many were converted before one did not fit.
 size_t convert_numbers(uint8_t* target, const uint8_t* source, ptrdiff_t source_stride,
                        size_t count, const Conversion& conversion);
 

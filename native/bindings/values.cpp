@@ -60,22 +60,20 @@ inline bool read_int(PyObject* object, int64_t& value) {
   return !overflow;
 }
 
-// Returns whether the int fits uint64. PyLong_AsUnsignedLongLong would raise if it does not, which
-// a thread without the GIL must not do.
+// Returns whether the int fits uint64. Reading one past int64 can raise, which only a Python thread
+// may do, so a worker of the pool leaves such an int to its caller.
 inline bool read_unsigned_int(PyObject* object, int64_t& bits) {
   int overflow;
   bits = PyLong_AsLongLongAndOverflow(object, &overflow);
   if (overflow <= 0) return bits >= 0;
-#if PY_VERSION_HEX >= 0x030D0000
-  constexpr int kFlags = Py_ASNATIVEBYTES_NATIVE_ENDIAN | Py_ASNATIVEBYTES_UNSIGNED_BUFFER;
-  return PyLong_AsNativeBytes(object, &bits, sizeof bits, kFlags) <= 8;
-#else
-  bits = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(object));
-  return _PyLong_NumBits(object) <= 64;  // These older versions have no public call for it.
-#endif
+  if (!PyGILState_GetThisThreadState()) return false;
+  bits = static_cast<int64_t>(PyLong_AsUnsignedLongLong(object));
+  if (bits != -1 || !PyErr_Occurred()) return true;
+  PyErr_Clear();
+  return false;
 }
 
-// Stores objects as 8-byte numbers until `read` declines one, and returns how many it stored.
+// Stores objects as 8-byte numbers until `read` fails, and returns how many it stored.
 template <class Read>
 size_t gather(uint8_t* numbers, PyObject* const* objects, size_t count, const Read& read) {
   size_t done = 0;

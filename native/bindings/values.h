@@ -32,11 +32,11 @@ struct ObjectConversion {
   const NumberFormat& to;
   Cast cast;
   // The caller named no dtype, and `to` is that of the first int or float. A number that needs
-  // another dtype, or that this one would change, is declined.
+  // another dtype, or that this one would change, ends the conversion.
   bool guessed;
 };
 
-// Returns how many were converted before one was declined.
+// Stops at the first object that is no number or does not fit, and returns how many it converted.
 size_t convert_objects(uint8_t* target, PyObject* const* objects, size_t count,
                        const ObjectConversion& conversion);
 

@@ -43,7 +43,7 @@ uint64_t interesting(Random& random, const NumberFormat& from, const NumberForma
   return bits + random.between(-1, 1);
 }
 
-TEST(the_vector_loop_agrees_or_declines) {
+TEST(the_vector_loop_agrees_or_stops) {
   constexpr size_t kCount = 37;
   Random random;
   int accepted = 0;

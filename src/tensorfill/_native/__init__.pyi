@@ -48,7 +48,7 @@ def integer_range(integers: Array, /) -> tuple[int, int]:
     """The lowest and the highest of dense int64, or zeros if there are none."""
 
 def convert(target: Array, source: Array | list[Any], cast: str, start: int, /) -> int:
-    """Convert a vector's elements from `start` on; return the index of the first one declined."""
+    """Convert a vector's elements from `start` on; return the index of the first one left out."""
 
 def empty(shape: Shape, dtype: DType, axes: Shape | None = None, /) -> Array:
     """`axes` give the memory order, outermost first. A large array comes from the block cache."""
