@@ -12,7 +12,13 @@ from tensorfill._dispatch.select import backend_of
 from tensorfill._errors import ShapeError
 from tensorfill._geometry.attention import as_blocks, item_intervals
 from tensorfill._geometry.indices import HOST_SPACE
-from tensorfill._geometry.placement import AxisPlacement, Indices, Placement, place_intervals
+from tensorfill._geometry.placement import (
+    AxisPlacement,
+    Indices,
+    Packing,
+    Placement,
+    place_intervals,
+)
 from tensorfill._geometry.shapes import is_concrete
 from tensorfill._ops.arguments import dtype_of_operand
 from tensorfill._ops.masks import build_mask
@@ -38,7 +44,8 @@ def on_host(placement: Placement) -> Placement:
         return np.array(backend_of(column).to_numpy(column), np.int64)
 
     axes = tuple(AxisPlacement(each.axis, *map(read, each[1:])) for each in placement.axes)
-    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes)
+    packing = placement.packing and Packing(*map(read, placement.packing))
+    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes, packing=packing)
 
 
 def along_one_axis(placement: Placement, member: str) -> Placement:
