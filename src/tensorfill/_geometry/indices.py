@@ -41,7 +41,7 @@ def spread(placement: Placement, columns: Sequence[Indices], space: IndexSpace) 
     origins, *ordered = space.adopt(
         [origins, *(each if isinstance(each, int) else each[order] for each in columns)]
     )
-    # A row that has items starts with one, so the last origin before a position is in its row.
+    # A position belongs to the last item that starts before it, which may be in an earlier row.
     owners = xp.searchsorted(origins, space.arange(rows * size), side="right") - 1
     return [
         each if isinstance(each, int) else xp.reshape(each[owners], (rows, size))
@@ -73,15 +73,18 @@ def locate(
     xp, axes = space.xp, placement.axes
     depth = max(depth, *(each.axis + 1 for each in axes))
     bounds = [column for each in axes for column in (each.starts, each.starts + each.lengths)]
+    rows = [] if placement.packing is None else [placement.packing.rows]
     found = [
         each if isinstance(each, int) else each[(..., *[None] * (depth - 1))]
-        for each in spread(placement, [*bounds, *columns], space)
+        for each in spread(placement, [*bounds, *columns, *rows], space)
     ]
     positions = [
         space.arange(placement.shape[axis + 1])[(..., *[None] * (depth - 1 - axis))]
         for axis in range(depth)
     ]
     is_real, starts = None, [0] * depth
+    if rows:  # A row may have no item at all.
+        is_real = found.pop() == space.arange(placement.shape[0])[(..., *[None] * depth)]
     for at, (axis, *_) in enumerate(axes):
         starts[axis], stop = found[2 * at : 2 * at + 2]
         inside = positions[axis] < stop
