@@ -286,6 +286,10 @@ class Backend:
         """Where a data loader's worker builds a result that is meant for `device`."""
         return device
 
+    def _for_transport(self, batch: Any) -> Any:
+        """A worker's dict or tuple of results, in the form that is cheapest to send."""
+        return batch
+
     def _move(self, x: Tensor, device: Any) -> Tensor:
         """A result of this back end on `device`."""
         return x if device in (None, self.device(x)) else self.upload(self.to_numpy(x), device)
@@ -316,6 +320,10 @@ class Backend:
 
     def _runs(self, x: Tensor) -> list[Runs] | None:
         """The items of a ragged tensor as flat storage, or None to iterate over `_rows`."""
+        return None
+
+    def _levels(self, x: Tensor, depth: int) -> tuple[Tensor, list[Array]] | None:
+        """Rows that are ragged inside, as flat values and at most `depth` levels of offsets."""
         return None
 
     def _rows(self, x: Tensor) -> Any:

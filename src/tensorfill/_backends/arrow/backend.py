@@ -3,6 +3,7 @@
 from typing import Any
 
 from tensorfill._backends.arrow import columns
+from tensorfill._backends.arrow.levels import as_axes
 from tensorfill._backends.cpu.exports import HostExport
 from tensorfill._dispatch.items import Runs
 from tensorfill._types import Array
@@ -17,6 +18,12 @@ class ArrowBackend(HostExport):
     def _runs(self, x: Any) -> list[Runs] | None:
         segments = columns.read_segments(x)
         return None if segments is None else [Runs(*segment) for segment in segments]
+
+    def _levels(self, x: Any, depth: int) -> tuple[Array, list[Array]] | None:
+        if (found := columns.read_levels(x)) is None:
+            return None
+        values = as_axes(found[0], found[1][depth:])
+        return None if values is None else (values, found[1][:depth])
 
     def _rows(self, x: Any) -> list[Any]:
         return columns.to_list(x)

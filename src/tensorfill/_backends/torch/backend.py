@@ -8,7 +8,7 @@ import torch
 
 from tensorfill import _native
 from tensorfill._backends.cpu.backend import CPU, host_region
-from tensorfill._backends.torch import memory, private, rows, tensors
+from tensorfill._backends.torch import memory, private, rows, tensors, transport
 from tensorfill._backends.torch.operators import TorchOperators
 from tensorfill._dispatch import composite
 from tensorfill._dispatch.backend import Destination, Region
@@ -209,6 +209,9 @@ class TorchBackend(TorchOperators):
 
     def _device_in_worker(self, device: Any) -> Any:
         return memory.SHARED_MEMORY if device is memory.CPU else device
+
+    def _for_transport(self, batch: Any) -> Any:
+        return transport.wrap(batch)
 
     def _builds_on_host(self, device: Any) -> bool:
         return memory.real_device(device) is memory.CPU and not private.is_intercepted()

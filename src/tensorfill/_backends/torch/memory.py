@@ -7,6 +7,7 @@ import torch
 
 from tensorfill import _native
 from tensorfill._backends.torch import private, tensors
+from tensorfill._backends.torch.transport import MIN_SHARED_BYTES
 from tensorfill._errors import DeviceError
 from tensorfill._types import Array, DType, Shape, Tensor
 
@@ -57,7 +58,7 @@ def stage(shape: Shape, dtype: DType, device: Any, axes: Shape | None) -> Array:
     """Host memory for a result on `device`. If torch allocated it, its base is the tensor."""
     size = math.prod(shape) * dtype.itemsize
     if not private.is_intercepted():
-        if device is SHARED_MEMORY and size:
+        if device is SHARED_MEMORY and size >= MIN_SHARED_BYTES:
             return _memory_of(_new_shared(shape, dtype, size))
         if device is not CPU and device is not SHARED_MEMORY and device.type == "cuda":
             empty((0,), dtype, device)  # A missing device is a clearer error than pinning's.

@@ -60,7 +60,8 @@ class BatchItems(Items):
             owner = find_backend(first)
             self._read_sequence(items, first if owner and owner._tensor_reader else None)
 
-    def _open(self, items: Any) -> Sequence[Any]:
+    @staticmethod
+    def _open(items: Any) -> Sequence[Any]:
         """The items as a list, or as a list of Runs."""
         if isinstance(items, Ragged):
             offsets = items.offsets[-1]
