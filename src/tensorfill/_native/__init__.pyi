@@ -151,6 +151,12 @@ def plan_packs(
     """Write `items` and `offsets` as native/packing.h says, and return the number of rows.
     None if a length is negative or over the capacity. The arrays are int64 vectors."""
 
+def try_join_lists(lists: object, /) -> tuple[list[Any], Array] | None:
+    """The elements of exact lists or tuples end to end, and their int64 sizes. None for others."""
+
+def holds_only_ones(lists: object, /) -> bool:
+    """Whether these are exact lists or tuples in which every element is the int 1."""
+
 def mapping_limit() -> int:
     """How many mappings a process may have; 0 where tiles cannot be mapped."""
 

@@ -9,6 +9,8 @@ from tensorfill._errors import UnsupportedError
 from tensorfill._ops.arguments import read_dtype
 from tensorfill._ops.batch.assembly import assemble
 from tensorfill._ops.batch.items import BatchItems
+from tensorfill._ops.batch.nested_items import read_items
+from tensorfill._ops.batch.nested_padding import pad_nested
 from tensorfill._ops.batch.options import LayoutOptions, read_options
 from tensorfill._ops.batch.placement import plan_padding
 from tensorfill._ops.batch.result import Batch
@@ -79,6 +81,9 @@ def pad_batch(
     """Stack items that differ in size along `axis`, with `fill_value` on their `side`.
 
     With several axes, each option from `side` to `buckets` is one value or one for each axis.
+    With ``axis=(0, 1, ...)`` an item may be ragged inside, as a list of sentences is. Each inner
+    list is then padded and cut on its own, `lengths` gives each item's bounding box, and `mask`
+    is exact. Of a `Ragged`, as many of the last levels count as there are axes.
 
     Parameters
     ----------
@@ -133,6 +138,8 @@ def pad_batch(
            [-1, -1, -1,  8]])
     >>> batch.lengths
     array([3, 1])
+    >>> tensorfill.pad_batch([[[1, 2], [3]], [[4]]], axis=(0, 1)).values.tolist()
+    [[[1, 2], [3, 0]], [[4, 0], [0, 0]]]
     """
     options = read_options(axis, side, length, max_length, multiple_of, buckets, too_long)
     chosen = None if dtype is None else read_dtype(dtype)
@@ -140,11 +147,15 @@ def pad_batch(
         if like is not None or device is not None:
             raise UnsupportedError("out decides the kind and the device; leave like and device out")
         chosen = backend_of(out).dtype(out) if chosen is None else chosen
-    source = BatchItems(items, chosen)
+    source: Any = (
+        read_items(items, chosen, options) if options.has_columns else BatchItems(items, chosen)
+    )
     if out is None:
         destination = find_destination(like, device, dtype, source.template)
     else:
         destination = destination_of(out)
+    if type(source) is not BatchItems:
+        return pad_nested(source, options, fill_value, chosen, cast, destination, out)
     if source.is_inert and type(fill_value) in (int, float):
         source.table.may_be_stale = out is not None
     placement = plan_padding(source, options)

@@ -13,6 +13,7 @@ from tensorfill._geometry.shapes import as_integer, as_size
 from tensorfill._ops.arguments import read_value
 from tensorfill._ops.batch import layout
 from tensorfill._ops.masks import build_mask, read_marks, read_window
+from tensorfill._types import Shape
 
 Values = TypeVar("Values")
 Output = TypeVar("Output")
@@ -40,7 +41,7 @@ class Batch(Generic[Values]):
     """
 
     __module__ = "tensorfill"
-    __slots__ = ("_destination", "_has_columns", "_lengths", "_placement", "values")
+    __slots__ = ("_destination", "_has_columns", "_inner", "_lengths", "_placement", "values")
 
     def __init__(
         self,
@@ -48,9 +49,13 @@ class Batch(Generic[Values]):
         placement: Placement,
         has_columns: bool,
         destination: Destination | None,
+        inner: Placement | None = None,
     ) -> None:
         self.values, self._placement, self._has_columns = values, placement, has_columns
         self._destination = destination
+        # For items that are ragged inside, `placement` has their bounding boxes, and this has
+        # their innermost sequences, with all the axes before those merged into one of rows.
+        self._inner = inner
         self._lengths: Values | None = None
 
     def _place(self, dtype: Any = None) -> Destination:
@@ -66,6 +71,8 @@ class Batch(Generic[Values]):
     @property
     def lengths(self) -> Values:
         """Each item's size after truncation, in input order.
+
+        For an item that is ragged inside it is the bounding box, which `unpad` also returns.
 
         Returns
         -------
@@ -164,9 +171,13 @@ class Batch(Generic[Values]):
         array([[  0.,   0.],
                [  0., -inf]], dtype=float32)
         """
-        destination, placement = self._place(dtype), self._placement.of_ragged_axes()
+        destination = self._place(dtype)
         marks = read_marks(destination, dtype, keep, pad)
-        return build_mask(destination, placement.shape, placement, *marks)  # type: ignore[no-any-return]
+        return build_mask(destination, *self._mask_layout(), *marks)  # type: ignore[no-any-return]
+
+    def _mask_layout(self) -> tuple[Shape, Placement]:
+        placement = self._placement.of_ragged_axes()
+        return placement.shape, placement if self._inner is None else self._inner.of_ragged_axes()
 
     @traceable
     def positions(self, *, start: SupportsIndex = 0) -> Values:
@@ -386,33 +397,43 @@ class Batch(Generic[Values]):
 
     def _to_parts(self) -> tuple[Any, ...]:
         """The batch as tuples of tensors and literals, for pickles and for compiled graphs."""
-        _, axes, packing = self._placement
-        columns = tuple([tuple(each) for each in axes])
-        return self.values, columns, None if packing is None else tuple(packing), self._has_columns
+        inner = self._inner and (self._inner.shape, *_as_tuples(self._inner))
+        return self.values, *_as_tuples(self._placement), self._has_columns, inner
 
     @classmethod
     def _from_parts(cls, parts: tuple[Any, ...]) -> "Batch[Any]":
-        values, columns, packing, has_columns = parts
-        axes = tuple([AxisPlacement(*each) for each in columns])
-        placement = Placement(tuple(values.shape), axes, packing and Packing(*packing))
-        return cls(values, placement, has_columns, None)
+        values, axes, packing, has_columns, inner = parts
+        placement = _from_tuples(tuple(values.shape), axes, packing)
+        return cls(values, placement, has_columns, None, inner and _from_tuples(*inner))
 
     def __getstate__(self) -> dict[str, Any]:
         shape, axes, packing = layout.on_host(self._placement)
+        inner = self._inner and layout.on_host(self._inner)
         return {
             "values": self.values,
             "shape": shape,
             "axes": [tuple(each) for each in axes],
             "packing": packing and tuple(packing),
             "has_columns": self._has_columns,
+            "inner": inner and (inner.shape, *_as_tuples(inner)),
         }
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):
             state = _from_format_1(state[1])
-        axes, packing = tuple(AxisPlacement(*each) for each in state["axes"]), state["packing"]
-        placement = Placement(state["shape"], axes, packing and Packing(*packing))
-        Batch.__init__(self, state["values"], placement, state["has_columns"], None)
+        placement = _from_tuples(state["shape"], state["axes"], state["packing"])
+        inner = _from_tuples(*state["inner"]) if state.get("inner") else None
+        Batch.__init__(self, state["values"], placement, state["has_columns"], None, inner)
+
+
+def _as_tuples(placement: Placement) -> tuple[Any, Any]:
+    _, axes, packing = placement
+    return tuple([tuple(each) for each in axes]), None if packing is None else tuple(packing)
+
+
+def _from_tuples(shape: Any, axes: Any, packing: Any) -> Placement:
+    placed = tuple([AxisPlacement(*each) for each in axes])
+    return Placement(shape, placed, packing and Packing(*packing))
 
 
 def _from_format_1(slots: dict[str, Any]) -> dict[str, Any]:
