@@ -40,7 +40,7 @@ def test_the_version_is_the_packages():
 def test_nothing_else_is_public():
     folder = Path(tensorfill.__file__).parent
     modules = {path.stem for path in folder.iterdir() if path.name[0] != "_"} - {"py"}
-    assert modules == {"extend", "gl", "opencl", "paddle", "texture"}
+    assert modules == {"extend", "gl", "huggingface", "opencl", "paddle", "texture"}
     for module in (tensorfill, *(getattr(tensorfill, name) for name in modules)):
         assert {name for name in vars(module) if name[0] != "_"} <= set(module.__all__)
 

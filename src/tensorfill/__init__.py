@@ -41,6 +41,7 @@ __all__ = [
     "BatchSampler",
     "Collator",
     "DeviceError",
+    "Field",
     "FillPlan",
     "FillValueError",
     "Quantized",
@@ -62,6 +63,7 @@ __all__ = [
     "full_like",
     "get_num_threads",
     "gl",
+    "huggingface",
     "kernels",
     "opencl",
     "pack_batch",
@@ -80,19 +82,21 @@ __all__ = [
 # These load on first use, so that they cost other users no import time.
 _LAZY = {
     "BatchSampler": "_ops.batch.sampler:BatchSampler",
-    "Collator": "_ops.batch.collator:Collator",
+    "Collator": "_ops.collate.collator:Collator",
+    "Field": "_ops.collate.field:Field",
     "Quantized": "_values.quantized:Quantized",
     "full_file": "_ops.file:full_file",
     "full_lazy": "_ops.lazy:full_lazy",
     "pack_batch": "_ops.batch.packing:pack_batch",
-    **{name: name for name in ("extend", "gl", "opencl", "paddle", "texture")},
+    **{name: name for name in ("extend", "gl", "huggingface", "opencl", "paddle", "texture")},
 }
 
 if _typing.TYPE_CHECKING:
-    from tensorfill import extend, gl, opencl, paddle, texture
-    from tensorfill._ops.batch.collator import Collator
+    from tensorfill import extend, gl, huggingface, opencl, paddle, texture
     from tensorfill._ops.batch.packing import pack_batch
     from tensorfill._ops.batch.sampler import BatchSampler
+    from tensorfill._ops.collate.collator import Collator
+    from tensorfill._ops.collate.field import Field
     from tensorfill._ops.file import full_file
     from tensorfill._ops.lazy import full_lazy
     from tensorfill._values.quantized import Quantized

@@ -34,6 +34,8 @@ assert_type(pad_batch([tensor], side="left").mask(), torch.Tensor)
 assert_type(pad_batch([[1]], like="torch").values, torch.Tensor)
 assert_type(pack_batch([tensor], length=4).cu_seqlens(), tuple[torch.Tensor, int])
 Collator({"ids": 0}, side="left", multiple_of=8, like="torch")
+assert_type(Collator({"ids": tensorfill.Field(0, length=8)})([{"ids": [1]}]), dict[Any, Any])
+assert_type(Collator({0: 0})([([1], 2)]), tuple[Any, ...])
 
 pad_batch([[1]], side="rigth")  # type: ignore[call-overload]
 pad_batch([[1]], max_lenght=3)  # type: ignore[call-overload]
@@ -42,6 +44,9 @@ tensorfill.fill(array, 1, cast="clamp")  # type: ignore[arg-type]
 tensorfill.sequence_mask([1], side="top")  # type: ignore[call-overload]
 Collator({"ids": 0}, side="rigth")  # type: ignore[arg-type]
 Collator({"ids": 0}, multiple=8)  # type: ignore[call-arg]
+tensorfill.Field(0, lenght=8)  # type: ignore[call-arg]
+tensorfill.Field(combine="join")  # type: ignore[arg-type]
+tensorfill.huggingface.PaddingCollator(None, pad_to_multiple_of=8)  # type: ignore[call-arg]
 """
 # Following all of torch takes mypy a minute, and these are all that the signatures name.
 TORCH_STUB = """

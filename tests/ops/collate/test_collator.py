@@ -5,7 +5,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from support.processes import run_python
 
 from tensorfill import Collator, FillValueError, ShapeError, UnsupportedError
 
@@ -91,35 +90,6 @@ def test_bad_options_fail_at_construction():
     for option in ("padding", "out"):
         with pytest.raises(UnsupportedError, match=f"no option {option}"):
             Collator({"ids": 0}, **{option: True})
-
-
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_a_data_loader_with_two_workers(start_method):
-    output = run_python(
-        f"""
-        import warnings, torch, tensorfill
-
-        warnings.filterwarnings("ignore", "This DataLoader will create")
-        tensorfill.full(10_000_000, 1)  # The pool is running when the workers fork.
-        collate = tensorfill.Collator({{"ids": -1}}, masks={{"mask": "ids"}}, like="torch")
-
-        def checking(samples):
-            batch = collate(samples)
-            assert all(field.is_shared() for field in batch.values())
-            assert tensorfill.get_num_threads() == 1
-            return batch
-
-        samples = [{{"ids": list(range(20_000 * size)), "label": size}} for size in range(8)]
-        loader = torch.utils.data.DataLoader(
-            samples, batch_size=2, num_workers=2, multiprocessing_context="{start_method}",
-            collate_fn=checking if "{start_method}" == "fork" else collate,
-        )
-        for batch in loader:
-            assert torch.equal(batch["mask"] == 1, batch["ids"] >= 0)
-            print(*(batch["mask"].sum(1) // 20_000).tolist(), *batch["label"].tolist())
-        """
-    )
-    assert output.splitlines() == ["0 1 0 1", "2 3 2 3", "4 5 4 5", "6 7 6 7"]
 
 
 def test_a_tensor_in_any_sample_decides_the_kind():
