@@ -19,6 +19,7 @@ _GROUPS = (
     "parts",
     "planning",
     "packing",
+    "collating",
     "opencl",
     "cuda",
     "large",
