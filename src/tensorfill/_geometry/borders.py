@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from tensorfill._geometry.indices import remainder
 from tensorfill._geometry.placement import Indices
 
 EdgeMode: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
@@ -23,7 +24,7 @@ def source_indices(positions: Indices, size: Any, mode: EdgeMode, xp: Any = np) 
     if mode == "edge":
         return xp.clip(positions, 0, size - 1)
     period = _period(size, mode)
-    phases = positions % period
+    phases = remainder(positions, period, xp)
     if mode == "wrap":
         return phases
     return xp.where(phases < size, phases, period - int(mode == "symmetric") - phases)

@@ -24,6 +24,11 @@ class IndexSpace:
 HOST_SPACE = IndexSpace()
 
 
+def remainder(indices: Indices, size: Any, xp: Any) -> Indices:
+    """`indices % size`. The ONNX exporter can divide by a tensor, but not by a symbolic size."""
+    return indices % (size if type(size) is int else xp.zeros_like(indices) + size)
+
+
 def spread(placement: Placement, columns: Sequence[Indices], space: IndexSpace) -> list[Indices]:
     """Give each position along the batch's first two axes its item's entry of each column.
 
@@ -34,7 +39,7 @@ def spread(placement: Placement, columns: Sequence[Indices], space: IndexSpace) 
         adopted = space.adopt(columns)
         return [each if isinstance(each, int) else each[:, None] for each in adopted]
     order, (rows, size) = packing.order, placement.shape[:2]
-    if not len(order):  # No item has an element, so every bound is 0.
+    if order.shape[0] == 0:  # No item has an element, so every bound is 0.
         zeros = xp.reshape(space.arange(rows * size), (rows, size)) * 0
         return [each if isinstance(each, int) else zeros for each in columns]
     origins = (packing.rows * size + placement.axes[0].starts)[order]

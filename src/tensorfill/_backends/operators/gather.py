@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensorfill._dispatch.items import Items
-from tensorfill._geometry.indices import IndexSpace, locate
+from tensorfill._geometry.indices import IndexSpace, locate, remainder
 from tensorfill._geometry.placement import Indices, Placement
 from tensorfill._types import Shape, Tensor
 
@@ -69,6 +69,7 @@ def gather(
         zeros = np.zeros((1, *cell), backend.dtype(cells))
         cells = backend._concat([cells, backend._constant(zeros, backend.device(cells))], 0)
     # Padding reads cells all over, so that its zero gradients do not queue on one address.
-    flat_index = xp.reshape(index % cells.shape[0], (math.prod(shape[: 1 + depth]),))
+    index = remainder(index, cells.shape[0], xp)
+    flat_index = xp.reshape(index, (math.prod(shape[: 1 + depth]),))
     elements = xp.reshape(backend._take(cells, flat_index, 0), shape)
     return found.is_real[(..., *[None] * len(cell))], elements
