@@ -59,13 +59,16 @@ def index_tensor(destination: Destination, columns: list[Indices], are_stacked: 
     return backend._move(joined if are_stacked else joined[:, 0], destination.device)
 
 
-def segment_numbers(placement: Placement) -> Array:
+def segment_numbers(placement: Placement) -> Indices:
     """1, 2... for the items of each row, left to right; one 1 for all if each has its own row."""
     if placement.packing is None:
         return np.ones((), _INT32)
     rows, _, order = placement.packing
-    numbers = np.zeros(len(rows), _INT32)
-    numbers[order] = np.arange(1, len(order) + 1) - np.searchsorted(rows[order], rows[order])
+    # A batch that has entered a compiled function has tensors here.
+    xp = np if placement.is_on_host else backend_of(rows)._operators._namespace(None)
+    numbers, ordered = xp.zeros_like(rows, dtype=xp.int32), rows[order]
+    counted = xp.arange(1, order.shape[0] + 1) - xp.searchsorted(ordered, ordered)
+    numbers[order] = xp.asarray(counted, dtype=xp.int32)
     return numbers
 
 

@@ -77,9 +77,7 @@ class Batch(Generic[Values]):
         >>> tensorfill.pad_batch([[1, 2, 3], [4]], max_length=2, too_long="keep_end").lengths
         array([2, 1])
         """
-        if self._lengths is None:
-            self._lengths = self._per_item("lengths")
-        return self._lengths
+        return self._per_item("lengths") if self._lengths is None else self._lengths
 
     @property
     def rows(self) -> Values:
@@ -133,8 +131,12 @@ class Batch(Generic[Values]):
     def _per_item(self, name: str) -> Any:
         _, axes, packing = self._placement
         if name in ("lengths", "starts"):
-            return self._columns([getattr(each, name) for each in axes], self._has_columns)
-        numbers = np.arange(axes[0].lengths.shape[0]) if packing is None else getattr(packing, name)
+            found = self._columns([getattr(each, name) for each in axes], self._has_columns)
+            # A tracer's tensor has no values, so it must not outlive the trace.
+            if name == "lengths" and not self._place().backend._is_intercepted():
+                self._lengths = found
+            return found
+        numbers = np.arange(self._placement.shape[0]) if packing is None else getattr(packing, name)
         return self._columns([numbers], has_columns=False)
 
     @traceable
