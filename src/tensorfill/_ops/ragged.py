@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from tensorfill._backends import untraced
 from tensorfill._dispatch.select import backend_of, find_backend, read_tensor
 from tensorfill._errors import ShapeError, quote
 from tensorfill._geometry.placement import gap_before
@@ -101,6 +102,7 @@ class Ragged:
     __module__ = "tensorfill"
     __slots__ = ("_offsets", "_values")
 
+    @untraced
     def __init__(self, values: Any, offsets: Any) -> None:
         values = as_tensor(values, "values")
         levels = _read_levels(offsets, "offsets")
@@ -112,6 +114,7 @@ class Ragged:
         self._values, self._offsets = values, tuple(levels)
 
     @classmethod
+    @untraced
     def from_lengths(cls, values: Any, lengths: Any) -> "Ragged":
         """Divide `values` into sequences of the given lengths.
 
@@ -143,6 +146,7 @@ class Ragged:
         return cls(values, [np.concatenate([[0], np.cumsum(level)]) for level in levels])
 
     @classmethod
+    @untraced
     def from_items(cls, items: Any, dtype: Any = None) -> "Ragged":
         """Join items end to end along their first axis.
 
@@ -180,6 +184,7 @@ class Ragged:
         return cls.from_lengths(values, batch._placement.axes[0].lengths)
 
     @classmethod
+    @untraced
     def from_mask(cls, values: Any, mask: Any) -> "Ragged":
         """Keep the positions of a padded batch that `mask` selects, in any pattern.
 
@@ -211,6 +216,7 @@ class Ragged:
         return cls.from_lengths(backend_of(values)._select(values, is_real), is_real.sum(axis=1))
 
     @classmethod
+    @untraced
     def from_padded(cls, values: Any, lengths: Any, *, side: Side = "right") -> "Ragged":
         """Take the padding off a batch that is padded along its second axis.
 
@@ -310,6 +316,7 @@ class Ragged:
         is_array = hasattr(values, "shape") and hasattr(values, "__getitem__")
         return values if is_array else read_tensor(values)
 
+    @untraced
     def __getitem__(self, index: SupportsIndex) -> Any:
         at, count = as_integer(index, "index"), len(self)
         if not -count <= at < count:

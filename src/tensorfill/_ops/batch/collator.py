@@ -100,6 +100,7 @@ class Collator:
 
     __module__ = "tensorfill"
 
+    @untraced
     def __init__(
         self,
         fill_values: Mapping[Any, Any],
