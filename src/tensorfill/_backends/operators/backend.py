@@ -25,6 +25,8 @@ _INT64 = np.dtype(np.int64)
 
 
 class DeviceSpace(IndexSpace):
+    """Index arithmetic in a framework's operators, on one of its devices."""
+
     def __init__(self, backend: "OperatorBackend", device: Any) -> None:
         self.xp, self._backend, self._device = backend._namespace(device), backend, device
 
@@ -33,7 +35,10 @@ class DeviceSpace(IndexSpace):
 
     def adopt(self, columns: Sequence[Indices]) -> list[Indices]:
         """Those from the host cross to the device together, in one transfer."""
-        adopted = list(columns)
+        adopted = [
+            each if isinstance(each, int | np.ndarray) else self._backend._move(each, self._device)
+            for each in columns
+        ]
         if hosted := [at for at, each in enumerate(columns) if isinstance(each, np.ndarray)]:
             dtype = self._backend._dtype_for(_INT64)
             stacked = np.stack([columns[at] for at in hosted]).astype(dtype, copy=False)
@@ -114,6 +119,7 @@ class OperatorBackend(Backend):
         return DeviceSpace(self, device)
 
     def _with_gradient_of(self, source: Tensor, converted: Tensor) -> Tensor:
+        """`converted`, which was made from `source` on the host, joined to its gradient."""
         return converted
 
     # The primitives.

@@ -175,7 +175,7 @@ class TorchBackend(TorchOperators):
         return private.is_intercepted()
 
     def _is_live(self, x: Tensor) -> bool:
-        return bool((x.requires_grad and torch.is_grad_enabled()) or private.is_intercepted())
+        return tensors.is_live(x)
 
     def _read_device(self, device: Any, template: Tensor | None) -> Any:
         if device is None:

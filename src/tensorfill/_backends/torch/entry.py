@@ -1,7 +1,9 @@
 """The decorators of public functions, which decide what torch.compile does with a call.
 
 Left alone, it would turn the NumPy calls inside tensorfill into torch's, which round differently.
-This file is loaded by every program, so it imports nothing of torch.
+This file is loaded by every program, so it imports nothing of torch. It looks for the name of
+Dynamo's module, and touches nothing in it: no public test is as cheap for a program that never
+compiles, and every small call pays for this one.
 """
 
 from collections.abc import Callable
@@ -36,7 +38,10 @@ def untraced(function: Function) -> Function:
 
 
 def traceable_record(kind: Record) -> Record:
-    """Let instances enter and leave traced calls, through `_to_parts` and `_from_parts`."""
+    """Let instances enter and leave traced calls, through `_to_parts` and `_from_parts`.
+
+    That is only for an instance whose `values` are a torch tensor.
+    """
     RECORDS[kind.__name__] = kind
     return kind
 

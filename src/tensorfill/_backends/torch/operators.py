@@ -29,10 +29,10 @@ class TorchOperators(OperatorBackend):
         number = tensors.as_number(value)
         if number is None:
             return super().fill_at(target, value, indices, axis)
-        # Autograd keeps the indices, which the caller may change.
-        adopted = self._operand(indices, self.device(target))
+        adopted = self._from_start(self._operand(indices, self.device(target)), target.shape[axis])
         try:
-            target.index_fill_(axis, adopted.clone() if adopted is indices else adopted, number)
+            # jit.trace cannot record a bool here.
+            target.index_fill_(axis, adopted, int(number) if type(number) is bool else number)
         except RuntimeError as error:
             raise tensors.translated(
                 error, TargetError, "torch cannot write this tensor"
@@ -66,7 +66,10 @@ class TorchOperators(OperatorBackend):
             for axis, stride in enumerate(target.stride()):
                 if stride == 0 and target.shape[axis] > 1:
                     target = target.narrow(axis, 0, 1)
-            target.copy_(source.clone() if source is value else source)  # It may lie in the target.
+            source = source.clone() if source is value else source  # It may lie in the target.
+            if private.is_intercepted():  # The ONNX exporter drops a broadcast left to copy_.
+                source = source.expand(target.shape)
+            target.copy_(source)
         except RuntimeError as error:
             raise tensors.translated(
                 error, TargetError, "torch cannot write this tensor"
@@ -102,7 +105,15 @@ class TorchOperators(OperatorBackend):
             return torch.cat(list(parts), axis)
 
     def _indicator(self, indices: Tensor, size: Any, device: Any) -> Tensor:
-        return torch.zeros(size, dtype=torch.bool, device=device).index_fill(0, indices, True)
+        nowhere = torch.zeros(size, dtype=torch.bool, device=device)
+        return nowhere.index_fill(0, self._from_start(indices, size), 1)
+
+    def _from_start(self, indices: Tensor, size: Any) -> Tensor:
+        """A copy without negative indices, which vmap would count from the end of another axis.
+
+        Autograd may keep it, whatever the caller then does to the original.
+        """
+        return torch.where(indices < 0, indices + size, indices)
 
     def _expanded_copy(self, x: Tensor, shape: Shape) -> Tensor:
         return x.expand(shape).clone(memory_format=torch.contiguous_format)

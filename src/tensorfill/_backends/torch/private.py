@@ -1,13 +1,11 @@
 """Every use of torch's private names. Without any one of them, results are slower but the same."""
 
-import contextlib
 import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from tensorfill._types import Shape, Tensor
 
@@ -29,10 +27,13 @@ def _find_interception() -> Callable[[], bool]:
     dispatch_modes = _find("_C._len_torch_dispatch_stack")
     function_modes = _find("_C._len_torch_function_stack")
     has_transform = _find("_C._are_functorch_transforms_active")
-    has_key, before_dispatch = (
-        _find("_C._dispatch_tls_is_dispatch_key_included"),
-        _find("DispatchKey.PreDispatch"),
-    )
+    has_key = _find("_C._dispatch_tls_is_dispatch_key_included")
+    before_dispatch = _find("DispatchKey.PreDispatch")
+    dual_level = _find("autograd.forward_ad._current_level")
+    needed = is_jit_tracing, dispatch_modes, function_modes, has_transform, has_key
+    if any(each is None for each in (*needed, before_dispatch, dual_level)):
+        return _always  # Then everything goes through torch's operators.
+    forward_ad = torch.autograd.forward_ad
 
     def is_intercepted() -> bool:
         return bool(
@@ -44,11 +45,6 @@ def _find_interception() -> Callable[[], bool]:
             or (function_modes() and has_key(before_dispatch))
         )
 
-    try:
-        is_jit_tracing(), dispatch_modes(), function_modes(), has_transform()
-        has_key(before_dispatch), forward_ad._current_level
-    except (TypeError, AttributeError):
-        return _always  # Then everything goes through torch's operators.
     return is_intercepted
 
 
@@ -60,28 +56,33 @@ is_hooking_frames: Callable[[], Any] = (
     _find("_C._dynamo.eval_frame.get_eval_frame_callback") or _always
 )
 _is_transforming: Callable[[], bool] = _find("_C._are_functorch_transforms_active") or _always
+_HAS_BASE = _find("Tensor._base") is not None
+_unsafe_view = _find("ops.aten._unsafe_view.default")
 
 
 def is_fake(x: Tensor) -> bool:
     """Whether a tracer made `x` without values. Reading such a tensor fails, but obscurely."""
-    kinds = ("_subclasses.FakeTensor", "_subclasses.functional_tensor.FunctionalTensor")
-    is_wrapped = _find("_C._functorch.is_batchedtensor")
-    return isinstance(x, tuple(filter(None, map(_find, kinds)))) or bool(
-        is_wrapped and is_wrapped(x)
-    )
+    kinds = _find("_subclasses.FakeTensor"), _find("_subclasses.functional_tensor.FunctionalTensor")
+    return isinstance(x, tuple(filter(None, kinds)))
+
+
+def find_graph_break() -> Any:
+    """The call that ends a graph with a message. The public way gives no reason of our choosing.
+
+    Looking for it imports Dynamo, which takes a second, so it is not a constant of this module.
+    """
+    return _find("_dynamo.graph_break")
 
 
 def views_a_leaf(x: Tensor) -> bool:
     """Without this, torch itself refuses the write, with a message that names no way out."""
-    base = getattr(x, "_base", None)
+    base = x._base if _HAS_BASE else None
     return base is not None and bool(base.is_leaf)
 
 
 def reshape_unshared(x: Tensor, shape: Shape) -> Tensor:
     """A dense `x` that nobody else holds, in another shape. Autograd allows less on a view."""
-    with contextlib.suppress(AttributeError):
-        return torch.ops.aten._unsafe_view.default(x, shape)
-    return x.view(shape).clone()
+    return x.view(shape).clone() if _unsafe_view is None else _unsafe_view(x, shape)
 
 
 def new_shared_storage(size: int) -> Any:

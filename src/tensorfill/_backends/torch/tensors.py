@@ -1,5 +1,6 @@
 """Moving bits between torch and NumPy, which know different dtypes."""
 
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -81,7 +82,25 @@ def is_traced(x: Tensor) -> bool:
     if not private.is_intercepted():
         return False
     proxy_mode = load("torch.fx.experimental.proxy_tensor:get_proxy_mode")
-    return bool(torch.jit.is_tracing() or private.is_fake(x) or proxy_mode())
+    is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing() or proxy_mode()
+    return bool(is_recorded or private.is_fake(x) or torch.func.debug_unwrap(x) is not x)
+
+
+def is_live(x: Tensor) -> bool:
+    """Whether a copy of the values of `x` would lack a gradient, a tangent or a trace."""
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    return private.is_intercepted() and (
+        is_traced(x) or torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+    )
+
+
+def can_reinterpret() -> bool:
+    """False under jit.trace and ONNX export, which cannot record a view as another dtype."""
+    if not private.is_intercepted():
+        return True
+    onnx = sys.modules.get("torch.onnx")
+    return not (torch.jit.is_tracing() or (onnx is not None and onnx.is_in_onnx_export()))
 
 
 def to_numpy(x: Tensor) -> Array:
@@ -118,7 +137,7 @@ def as_supported(x: Tensor) -> Tensor:
     """`x`, or its bits as integers if few of torch's kernels take its dtype."""
     if x.dtype not in _RARE_DTYPES or x.requires_grad or x.is_nested or x.is_conj():
         return x
-    return x.view(_INTEGERS[x.element_size()])
+    return x.view(_INTEGERS[x.element_size()]) if can_reinterpret() else x
 
 
 def as_number(value: Any) -> bool | int | float | None:
@@ -150,8 +169,16 @@ def constant(value: Array, device: Any) -> Tensor:
     dtype = torch_dtype(value.dtype)
     if (number := as_number(value)) is not None:
         return torch.full((), number, dtype=dtype, device=device)
-    if value.ndim == 0 and value.itemsize in _INTEGERS and not torch.jit.is_tracing():
-        return constant(value.view(f"i{value.itemsize}"), device).view(dtype)
+    if not can_reinterpret():
+        if value.dtype.isbuiltin != 1:  # These formats are small, so the detour changes no number.
+            value = value.astype(np.complex64 if dtype.is_complex else np.float32)
+        return torch.from_numpy(value.copy()).to(device, dtype)
+    if value.ndim == 0 and value.itemsize in _INTEGERS:
+        bits = constant(value.view(f"i{value.itemsize}"), device)
+        if torch.compiler.is_compiling():
+            # Inductor would fold the bits into a Python float, and lose a NaN's sign and payload.
+            bits = bits + torch.arange(1, dtype=bits.dtype, device=device)[0]
+        return bits.view(dtype)
     return from_numpy(value.copy()).to(device)
 
 
