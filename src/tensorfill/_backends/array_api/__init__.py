@@ -1,5 +1,6 @@
 """Arrays of any library that follows the array API standard, such as CuPy."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,18 @@ def _owns(x: Any) -> bool:
     return is_candidate and bool(load("array_api_compat:is_array_api_obj")(x))
 
 
+def library_of(dtype: Any) -> Any:
+    """The top package of the class of `dtype`."""
+    return sys.modules.get(type(dtype).__module__.partition(".")[0])
+
+
+def _is_dtype(dtype: Any) -> bool:
+    """Many libraries use NumPy's dtypes, and those need no help."""
+    xp = library_of(dtype)
+    is_other_library = xp is not np and hasattr(xp, "__array_api_version__")
+    return is_other_library and isinstance(getattr(xp, "float32", None), type(dtype))
+
+
 declare(
     Declaration(
         "array_api",
@@ -28,5 +41,6 @@ declare(
         tuple(PRIMITIVES),
         DTYPES,
         generic_rank=3,
+        is_dtype=_is_dtype,
     )
 )

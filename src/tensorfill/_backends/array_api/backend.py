@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import array_api_compat
 import numpy as np
 
-from tensorfill._backends.array_api import DTYPES
+from tensorfill._backends.array_api import DTYPES, library_of
 from tensorfill._backends.cpu.exports import DLPACK, HOST_DEVICES
 from tensorfill._backends.operators.backend import OperatorBackend
+from tensorfill._dispatch.backend import Destination
+from tensorfill._dispatch.select import host
 from tensorfill._errors import DeviceError, TargetError, UnsupportedError
 from tensorfill._types import Array, DType, Shape, Tensor, Window
 
@@ -15,7 +17,16 @@ from tensorfill._types import Array, DType, Shape, Tensor, Window
 _NAMES = (*DTYPES, "float16", "bfloat16")
 
 
+def _numpy_dtype(own: Any, xp: Any) -> DType:
+    for name in _NAMES:
+        if hasattr(xp, name) and own == getattr(xp, name):
+            return np.dtype(name)
+    raise UnsupportedError(f"{own} is not a dtype of the array API standard")
+
+
 class Place(NamedTuple):
+    """This back end serves many libraries, so its device names the library too."""
+
     xp: Any
     device: Any
 
@@ -30,11 +41,7 @@ class ArrayApiBackend(OperatorBackend):
     _is_remote = True
 
     def dtype(self, x: Tensor) -> DType:
-        xp = array_api_compat.array_namespace(x)
-        for name in _NAMES:
-            if hasattr(xp, name) and x.dtype == getattr(xp, name):
-                return np.dtype(name)
-        raise UnsupportedError(f"{x.dtype} is not a dtype of the array API standard")
+        return _numpy_dtype(x.dtype, array_api_compat.array_namespace(x))
 
     def device(self, x: Tensor) -> Place:
         return Place(array_api_compat.array_namespace(x), array_api_compat.device(x))
@@ -65,6 +72,13 @@ class ArrayApiBackend(OperatorBackend):
             target[...] = source
         except (TypeError, ValueError) as error:
             raise TargetError(f"the array cannot be written ({error}); use full_like") from error
+
+    def _read_dtype(self, spelling: Any) -> DType:
+        return _numpy_dtype(spelling, library_of(spelling))
+
+    def _destination(self, device: Place | None) -> Destination:
+        """Without an array to imitate there is no library to ask, so the result is NumPy's."""
+        return host() if device is None else Destination(self, device)
 
     def _namespace(self, device: Place) -> Any:
         return device.xp

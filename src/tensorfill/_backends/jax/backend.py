@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tensorfill import _native
 from tensorfill._backends.operators.backend import OperatorBackend
-from tensorfill._dispatch.backend import Region
+from tensorfill._dispatch.backend import Destination, Region
 from tensorfill._errors import TargetError, UnsupportedError
 from tensorfill._types import Array, DType, Operand, Shape, Tensor, Widths
 from tensorfill._values.dtypes import NUMERIC_FAMILIES, as_dtype, family_of
@@ -61,7 +62,9 @@ class JaxBackend(OperatorBackend):
 
     def upload(self, array: Array, device: Any) -> Tensor:
         self._own_dtype(array.dtype)
-        return jax.device_put(array, _shared_sharding(device))
+        # A batch keeps its lengths, so under jit they must not become a tracer.
+        with jax.ensure_compile_time_eval():
+            return jax.device_put(array, _shared_sharding(device))
 
     def pad(self, source: Tensor, widths: Widths, value: Operand, out: Tensor | None) -> Tensor:
         if value.ndim or not widths:
@@ -85,6 +88,16 @@ class JaxBackend(OperatorBackend):
 
     def _dtype_for(self, wanted: DType) -> DType:
         return as_dtype(jax.dtypes.canonicalize_dtype(wanted))
+
+    def _settle_full(
+        self, fill_value: Any, dtype: DType | None, destination: Destination
+    ) -> tuple[Destination, DType | None]:
+        """A Python number gets the width that JAX allows, if that holds it exactly."""
+        if dtype is None and type(fill_value) in (int, float):
+            allowed = self._dtype_for(np.dtype(type(fill_value)))
+            if _native.try_value(fill_value, allowed, "exact") is not None:
+                return destination, allowed
+        return destination, dtype
 
     def _move(self, x: Tensor, device: Any) -> Tensor:
         sharding = None if _is_tracer(x) else _shared_sharding(device)
