@@ -17,6 +17,7 @@ _GROUPS = (
     "fill",
     "pad",
     "planning",
+    "models",
     "opencl",
     "cuda",
     "large",
