@@ -20,6 +20,7 @@ _GROUPS = (
     "planning",
     "packing",
     "collating",
+    "models",
     "opencl",
     "cuda",
     "large",
