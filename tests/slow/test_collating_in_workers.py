@@ -88,7 +88,9 @@ def use_in_the_worker(samples):
     return batch, {**batch}
 
 
-def test_a_worker_may_use_and_change_the_batch():
+def test_a_worker_may_use_and_change_the_batch(monkeypatch):
+    # A count that an earlier test chose would hold in the workers too.
+    monkeypatch.setattr("tensorfill._backends.cpu.runtime._threads_were_chosen", False)
     for batch, rebuilt in load(list(map(sample, (2, 4, LARGE, 5))), use_in_the_worker):
         torch.testing.assert_close(batch, rebuilt)
         assert batch["same"] is batch["ids"]

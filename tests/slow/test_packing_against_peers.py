@@ -107,9 +107,9 @@ def test_a_packed_batchs_members_in_a_compiled_graph():
 
 def test_a_packed_batch_survives_a_round_trip_through_a_graphs_tensors():
     batch = pack_batch(documents([5, 2, 0, 3]), length=8, like="torch")
-    values, ((axis, *columns),), packing, has_columns = batch._to_parts()
+    values, ((axis, *columns),), packing, *rest = batch._to_parts()
     columns = [each if isinstance(each, int) else torch.tensor(each) for each in columns]
-    parts = values, ((axis, *columns),), tuple(map(torch.tensor, packing)), has_columns
+    parts = values, ((axis, *columns),), tuple(map(torch.tensor, packing)), *rest
     check_members(type(batch)._from_parts(parts), packed_layout([5, 2, 0, 3], 8))
 
 

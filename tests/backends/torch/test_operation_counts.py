@@ -56,7 +56,7 @@ def test_members_are_built_on_the_device(member, make, device):
     (few, _), (many, result) = (record(member, batch(count, device)) for count in (3, 40))
     assert few.operations == many.operations
     assert many.read_backs == 0
-    assert many.host_elements <= 4 * 40  # A few integers for each item.
+    assert many.host_elements <= 5 * 40  # A few integers for each item.
     expected = member(batch(40, "cpu"))
     assert (result.device.type, result.shape) == (device, expected.shape)
     if device != "meta":

@@ -114,10 +114,6 @@ class OperatorBackend(Backend):
             raise ShapeError(message)
         return x
 
-    def _border_space(self, device: Any) -> IndexSpace:
-        """Where the indices of a copied border are computed."""
-        return DeviceSpace(self, device)
-
     def _with_gradient_of(self, source: Tensor, converted: Tensor) -> Tensor:
         """`converted`, which was made from `source` on the host, joined to its gradient."""
         return converted
@@ -170,7 +166,7 @@ class OperatorBackend(Backend):
     def pad_edges(
         self, source: Tensor, widths: Widths, mode: EdgeMode, out: Tensor | None
     ) -> Tensor:
-        inner, space = self.shape(source), self._border_space(self.device(source))
+        inner, space = self.shape(source), DeviceSpace(self, self.device(source))
 
         def border(x: Tensor, axis: int, start: Any, width: int) -> Tensor:
             positions = space.arange(width) + start
