@@ -70,6 +70,17 @@ bool may_overlap(const ItemTable& table, nb::handle other) {
 
 }  // namespace
 
+// Copying a whole Entry that was just put together would stall on its narrow stores.
+[[gnu::always_inline]] inline void ItemTable::add_entry(const Entry& entry) {
+  auto& [data, object, geometry, dtype, rank, kind] = entries_.emplace_back();
+  data = entry.data;
+  object = entry.object;
+  geometry = entry.geometry;
+  dtype = entry.dtype;
+  rank = entry.rank;
+  kind = entry.kind;
+}
+
 ItemTable::ItemTable(nb::handle items, nb::handle reader)
     : items_(checked(PySequence_Tuple(items.ptr()))), reader_object_(nb::borrow(reader)) {
   if (!reader.is_none()) reader_ = nb::cast<const TensorReader*>(reader);
@@ -86,7 +97,7 @@ ItemTable::ItemTable(nb::handle items, nb::handle reader)
     } else if (!(is_plain_sequence(item) ? add_list(item) : reader_ && add_tensor(item))) {
       if (unread_.is_none()) unread_ = nb::list();
       nb::borrow<nb::list>(unread_).append(index);
-      entries_.push_back({nullptr, item, 0, -1, 0, Kind::kList});
+      add_entry({nullptr, item, 0, -1, 0, Kind::kList});
     }
   }
   measure();
@@ -137,7 +148,7 @@ bool ItemTable::add_list(PyObject* list) {
     if (!dtype) return false;
     if (!first_number_dtype_) first_number_dtype_ = dtype;
   }
-  entries_.push_back({nullptr, list, geometry_used_, -1, rank, Kind::kList});
+  add_entry({nullptr, list, geometry_used_, -1, rank, Kind::kList});
   std::copy_n(shape, rank, add_geometry(rank));
   return true;
 }
@@ -177,7 +188,7 @@ ptrdiff_t* ItemTable::add_geometry(size_t count) {
     is_empty |= sizes[axis] == 0;
   }
   if (!is_empty) entry.dtype = !dtypes_.empty() && dtypes_[0] == dtype ? 0 : index_of(dtype);
-  entries_.push_back(entry);
+  add_entry(entry);
 }
 
 int ItemTable::index_of(PyArray_Descr* dtype) {

@@ -48,6 +48,7 @@ class ItemTable {
  private:
   friend void bind_item_table(nb::module_& module);
 
+  void add_entry(const Entry& entry);
   bool add_list(PyObject* list);
   bool add_tensor(PyObject* tensor);
   ptrdiff_t* add_geometry(size_t count);
