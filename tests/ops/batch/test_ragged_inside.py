@@ -123,9 +123,10 @@ def test_axes_behind_the_ragged_ones():
     items = [[[[1, 2]], [[3, 4], [5, 6]]]]
     expected = [[[[1, 2], [8, 9]], [[3, 4], [5, 6]]]]
     ragged = Ragged.from_lengths(np.arange(1, 7).reshape(3, 2), [[2], [1, 2]])
-    for form in (items, pa.array(items), ragged):
+    for form in (items, pa.array(items)):
         batch = pad_batch(form, [8, 9], axis=(0, 1))
         assert (batch.values.tolist(), batch.mask().tolist()) == (expected, [[[1, 0], [1, 1]]])
+    for form in (items, pa.array(items), ragged):
         wider = pad_batch(form, axis=(0, 1, 2), length=(None, None, 3))
         assert wider.mask().sum(-1).tolist() == [[[2, 0], [2, 2]]]
 
@@ -179,3 +180,10 @@ def test_the_mask_stays_exact_in_a_pickle():
 def test_errors_name_the_inner_list(items, options, error, message):
     with pytest.raises(error, match=message):
         pad_batch(items, axis=(0, 1), **options)
+
+
+def test_axes_that_a_raggeds_values_have_are_those_of_its_last_level():
+    ragged = Ragged.from_lengths(np.arange(12).reshape(6, 2), [[2, 1], [1, 2, 3]])
+    assert pad_batch(ragged, axis=(0, 1), length=(None, 4)).values.shape == (3, 3, 4)
+    nested = pad_batch(ragged, -1, axis=(0, 1, 2)).values
+    assert nested[..., 0].tolist() == [[[0, -1, -1], [2, 4, -1]], [[6, 8, 10], [-1, -1, -1]]]

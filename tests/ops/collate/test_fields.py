@@ -244,3 +244,23 @@ def test_a_null_in_a_table_is_named():
 def test_wrong_options_fail_at_construction(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+@pytest.mark.parametrize("other", [None, [1], [[1, 1]], "ab"])
+@pytest.mark.parametrize("convert", [list, torch.tensor, lambda x: np.array(x, object)])
+def test_one_samples_odd_mask_leaves_the_others_zeros(convert, other):
+    samples = [{"ids": [5, 6, 0], "m": convert([1, 1, 0])}, {"ids": [5, 6], "m": other}]
+    assert Collator({"ids": 0}, masks={"m": "ids"})(samples)["m"].tolist() == [[1, 1, 0]] * 2
+
+
+def test_a_null_mask_in_a_table_leaves_the_others_zeros():
+    table = pa.table({"ids": [[5, 0], [5, 6]], "m": [[1, 0], None]})
+    assert Collator({"ids": 0}, masks={"m": "ids"})(table)["m"].tolist() == [[1, 0], [1, 1]]
+
+
+def test_carried_masks_of_several_axes_beside_an_empty_or_odd_sample():
+    collate = Collator({"x": 0}, masks={"m": "x"}, axis=(0, 1))
+    batch = collate({"x": pa.array([[[1, 2]], []]), "m": [[[1, 0]], []]})
+    assert batch["m"].tolist() == [[[1, 0]], [[0, 0]]]
+    batch = collate({"x": [[[1, 2], [3]], [[4]]], "m": [[[0, 1], [1]], None]})
+    assert batch["m"].tolist() == [[[0, 1], [1, 0]], [[1, 0], [0, 0]]]

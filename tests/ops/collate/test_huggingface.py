@@ -185,3 +185,55 @@ def test_repr_and_pickle():
     for collate in (padding, packing):
         copy = pickle.loads(pickle.dumps(collate))
         assert plain(copy([{"input_ids": [1]}])) == plain(collate([{"input_ids": [1]}]))
+
+
+@pytest.mark.parametrize("given", [0, Field(0, side="left"), Field(combine="stack")])
+def test_a_named_token_field_keeps_its_integer_dtype(given):
+    named = {"input_ids": Field(0, side="left"), "labels": given}
+    collate = PaddingCollator(tokenizer(), fill_values=named, dtype=torch.bfloat16)
+    batch = collate([{"input_ids": [50257], "labels": [50257]}])
+    for name in ("input_ids", "labels"):
+        assert (batch[name].dtype, batch[name].tolist()) == (torch.int64, [[50257]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"fill_values": {"input_ids": 0}, "length": 3},
+        {"fill_values": {"input_ids": Field(0, length=3)}},
+    ],
+)
+def test_a_named_token_field_keeps_its_choices(options):
+    batch = PaddingCollator(tokenizer(), **options)([{"input_ids": [[5, 6], [7]]}])
+    assert batch["input_ids"].tolist() == [[[5, 6, 0], [7, 0, 0]]]
+
+
+def test_the_layout_of_the_ids_holds_for_the_other_fields_of_their_tokens():
+    ids = Field(9, side="left", length=2)
+    collate = PaddingCollator(tokenizer(), fill_values={"input_ids": ids})
+    batch = collate([{"input_ids": [5], "special_tokens_mask": [0]}])
+    assert batch["special_tokens_mask"].tolist() == [[1, 0]]
+    with pytest.raises(UnsupportedError, match="give labels a Field too"):
+        collate([{"input_ids": [5], "labels": [3]}])
+
+
+@pytest.mark.parametrize("name", ["labels", "label", "label_ids"])
+def test_a_causal_collator_keeps_token_labels_under_any_name(name):
+    samples = [{"input_ids": [5, 6], "label": 0, name: [-100, 3]}]
+    for collate in (PaddingCollator(tokenizer(), labels_from_inputs=True), PackingCollator()):
+        assert collate(samples)["labels"].tolist() == [[-100, 3]]
+
+
+@pytest.mark.parametrize("convert", [list, np.array, torch.tensor])
+@pytest.mark.parametrize("options", [{}, {"length": 4}])
+def test_packing_drops_the_tokens_that_a_sample_masks(convert, options):
+    padded = [
+        {"input_ids": [5, 6, 0], "labels": [1, 2, 0], "attention_mask": convert([1, 1, 0])},
+        {"input_ids": [0], "labels": [0], "attention_mask": convert([0])},
+        {"input_ids": [0, 7, 8], "labels": [0, 3, 4], "attention_mask": convert([0, 1, 1])},
+    ]
+    clean = [{"input_ids": [5, 6], "labels": [1, 2]}, {"input_ids": [7, 8], "labels": [3, 4]}]
+    collate = PackingCollator(**options)
+    torch.testing.assert_close(collate(padded), collate(clean))
+    with pytest.raises(ShapeError, match="'attention_mask': item 0 has 1 mask elements for 2"):
+        collate([{"input_ids": [5, 6], "attention_mask": [0]}])

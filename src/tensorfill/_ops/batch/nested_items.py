@@ -61,7 +61,9 @@ def read_items(
     if depth == 1 or sorted([each.axis for each in options.axes]) != list(range(depth)):
         return BatchItems(items, dtype)
     if isinstance(items, Ragged):
-        is_deep = len(items.offsets) > 1
+        # Axes that the values have too are those of the last level's sequences, as for one level.
+        rank = len(backend_of(items.values).shape(items.values))
+        is_deep = len(items.offsets) > 1 and depth > rank
         found = _from_offsets(items.values, items.offsets[-depth:], depth) if is_deep else None
         return found or BatchItems(items, dtype)
     backend = find_backend(items)
@@ -112,7 +114,7 @@ def _may_be_ragged(item: Any) -> bool:
     return type(item) is not Runs and (backend is None or not backend._makes_results)
 
 
-def _parts_of(value: Any) -> Sequence[Any] | None:
+def parts_of(value: Any) -> Sequence[Any] | None:
     """What lies along the first axis of a list or tensor, or None if there is no such axis."""
     if isinstance(value, str | bytes | bytearray | np.generic):
         return None
@@ -135,12 +137,12 @@ def _from_lists(
     levels = []
     for _ in range(depth - 1):
         if (joined := _native.try_join_lists(parts)) is None:
-            joined = _native.try_join_lists(list(map(_parts_of, parts)))
+            joined = _native.try_join_lists(list(map(parts_of, parts)))
         if joined is None:
             return None
         parts, sizes = joined
         levels.append(sizes)
-    if parts and type(parts[0]) not in _LISTS and _parts_of(parts[0]) is None:
+    if parts and type(parts[0]) not in _LISTS and parts_of(parts[0]) is None:
         return None
     try:
         leaves = BatchItems(parts, dtype)

@@ -83,7 +83,7 @@ def pad_batch(
     With several axes, each option from `side` to `buckets` is one value or one for each axis.
     With ``axis=(0, 1, ...)`` an item may be ragged inside, as a list of sentences is. Each inner
     list is then padded and cut on its own, `lengths` gives each item's bounding box, and `mask`
-    is exact. Of a `Ragged`, as many of the last levels count as there are axes.
+    is exact. A `Ragged`'s outer levels count only if there are more axes than its values have.
 
     Parameters
     ----------

@@ -1,11 +1,11 @@
 """The collator that joins samples without padding, for transformers' causal models."""
 
-from collections.abc import Mapping
 from functools import cache
 from typing import Any, SupportsIndex
 
 import numpy as np
 
+from tensorfill import _native
 from tensorfill._backends import untraced
 from tensorfill._dispatch.backend import Destination
 from tensorfill._dispatch.fast_paths import enabled
@@ -20,7 +20,7 @@ from tensorfill._ops.batch.layout import sequence_offsets
 from tensorfill._ops.batch.pack_planning import read_limit
 from tensorfill._ops.batch.placement import plan_packing
 from tensorfill._ops.collate.field import call_text
-from tensorfill._ops.collate.padding_collator import IGNORED_LABEL
+from tensorfill._ops.collate.labels import IGNORED_LABEL, LABEL_NAMES, find_labels
 from tensorfill._ops.collate.samples import (
     check_present,
     in_field,
@@ -29,24 +29,28 @@ from tensorfill._ops.collate.samples import (
     try_columns,
 )
 from tensorfill._ops.collate.workers import enter_worker, hand_over
+from tensorfill._ops.ragged import Ragged
 from tensorfill._types import Array
 
 _INT64 = np.dtype(np.int64)
+_OPTIONAL = frozenset([*LABEL_NAMES, "attention_mask"])
 
 
-def _read_columns(samples: Any) -> tuple[Any, Any]:
-    """The ids, and the labels or None. Other fields are dropped, so they need not agree."""
-    if (found := try_columns(samples, ["input_ids"])) is not None:
-        ids, labels = found["input_ids"], [each.get("labels") for each in samples]
+def _read_columns(samples: Any) -> tuple[Any, Any, Any]:
+    """The ids, labels and mask, or None for each of the last two. Other fields need not agree."""
+    if (columns := try_columns(samples, ["input_ids"])) is not None:
+        for name in _OPTIONAL & set().union(*samples):
+            columns[name] = [each.get(name) for each in samples]
     else:
-        columns: Mapping[Any, Any] = read_table(samples, ("labels",)).columns or {"input_ids": []}
+        columns = read_table(samples, _OPTIONAL).columns or {"input_ids": []}
         if "input_ids" not in columns:
             raise ShapeError(f"the samples lack the field 'input_ids'; they have {list(columns)}")
-        ids, labels = columns["input_ids"], columns.get("labels", ())
-    if is_absent(labels):
-        return ids, None
-    check_present(labels, ("labels",))
-    return ids, labels
+    mask = columns.get("attention_mask")
+    if mask is None or _native.holds_only_ones(mask) or is_absent(mask):
+        mask = None
+    else:
+        check_present(mask, ("attention_mask",))
+    return columns["input_ids"], find_labels(columns, is_causal=True), mask
 
 
 def _read_tokens(column: Any) -> BatchItems:
@@ -57,14 +61,27 @@ def _read_tokens(column: Any) -> BatchItems:
     return items
 
 
-def _read_labels(column: Any, lengths: Array) -> BatchItems:
+def _read_beside_ids(column: Any, lengths: Array, noun: str) -> BatchItems:
     items = _read_tokens(column)
     if (found := items.extents(0)).tobytes() != lengths.tobytes():
         if len(found) != len(lengths):
             raise ShapeError(f"it has {len(found)} samples, and input_ids has {len(lengths)}")
         index = np.argmax(found != lengths)
-        raise ShapeError(f"item {index} has {found[index]} labels for {lengths[index]} input_ids")
+        raise ShapeError(f"item {index} has {found[index]} {noun} for {lengths[index]} input_ids")
     return items
+
+
+def _joined(items: BatchItems) -> Array:
+    placement = plan_packing(items, None, 1, 1, "in_order", "raise")
+    row: Array = assemble(items, placement, 0, _INT64, "checked", host())
+    return row.reshape(-1)
+
+
+def _without_masked(items: BatchItems, is_real: Array) -> BatchItems:
+    """Samples that come padded would otherwise train on their padding."""
+    counts = np.concatenate([[0], is_real.cumsum()])
+    offsets = counts[np.concatenate([[0], items.extents(0).cumsum()])]
+    return BatchItems(Ragged(_joined(items)[is_real], offsets))
 
 
 def _try_full_row(items: BatchItems, multiple_of: int) -> tuple[Placement, Array] | None:
@@ -93,7 +110,8 @@ class PackingCollator:
     `labels`, `position_ids`, `seq_idx`, `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and
     `max_length_k`. It also has ``use_cache=False``, without which samples would see each other.
     Labels default to the ids, and are -100 at each sample's first token and over padding. A row's
-    padding is one more sequence. Empty samples and other fields are dropped.
+    padding is one more sequence. Tokens that a sample's `attention_mask` marks 0 are dropped, and
+    so are empty samples and other fields.
 
     Parameters
     ----------
@@ -168,15 +186,22 @@ class PackingCollator:
     @untraced
     def __call__(self, samples: Any) -> dict[str, Any]:
         is_worker, cpu = enter_worker(), host()
-        ids, given_labels = _read_columns(samples)
-        name = "input_ids"
+        ids, given_labels, mask = _read_columns(samples)
+        name, is_real = "input_ids", None
         try:
             items = _read_tokens(ids)
+            lengths = items.extents(0)
+            if mask is not None:
+                name = "attention_mask"
+                is_real = _joined(_read_beside_ids(mask, lengths, "mask elements")) != 0
+                name = "input_ids"
+                items = _without_masked(items, is_real)
             placement, offsets = self._plan(items)
             tokens = assemble(items, placement, self._pad_token_id, _INT64, "checked", cpu)
             if given_labels is not None:
                 name = "labels"
-                items = _read_labels(given_labels, placement.axes[0].lengths)
+                items = _read_beside_ids(given_labels, lengths, "labels")
+                items = items if is_real is None else _without_masked(items, is_real)
             labels = assemble(items, placement, IGNORED_LABEL, _INT64, "checked", cpu)
         except TensorfillError as error:
             raise in_field(error, (name,)) from None

@@ -6,21 +6,20 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from tensorfill._backends import untraced
-from tensorfill._dispatch.select import find_backend
 from tensorfill._errors import FillValueError, UnsupportedError
-from tensorfill._geometry.shapes import MAX_RANK
 from tensorfill._ops.arguments import read_dtype
 from tensorfill._ops.collate.collator import Collator, check_mappings
-from tensorfill._ops.collate.field import CollatorOptions, Field, call_text
-from tensorfill._ops.collate.samples import Table, as_list, check_present, is_absent, read_table
+from tensorfill._ops.collate.field import LAYOUT_DEFAULTS, CollatorOptions, Field, call_text
+from tensorfill._ops.collate.labels import IGNORED_LABEL, LABEL_NAMES, find_labels, token_rank
+from tensorfill._ops.collate.samples import Table, read_table
 from tensorfill._ops.collate.workers import hand_over
 from tensorfill._ops.fill import fill
 from tensorfill._types import DType
 from tensorfill._values.dtypes import is_integer
 from tensorfill._values.formats import format_of
 
-IGNORED_LABEL = -100
-_LABEL_NAMES = ("labels", "label", "label_ids")
+# These have an element for each input token, so they are laid out as `input_ids` is.
+_BESIDE_IDS = ("token_type_ids", "mm_token_type_ids", "special_tokens_mask", "attention_mask")
 # Under several choices, the value that each option has on the axis of choices.
 _ON_CHOICES = {
     "side": "right",
@@ -53,25 +52,26 @@ def _model_dtype(found: DType) -> DType:
     return np.dtype(np.int64 if is_integer(found) else np.float32)
 
 
-def _first_element(value: Any, rank: int = 0) -> tuple[int, bool] | None:
-    """The number of axes above the first element, and whether it is an integer. None if empty."""
-    if rank > MAX_RANK:  # The reader of items refuses such a list, and says why.
-        return rank, True
-    is_boxed = isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim > 0
-    if is_boxed or isinstance(value, list | tuple | range):
-        return next(filter(None, (_first_element(each, rank + 1) for each in value)), None)
-    if isinstance(value, np.generic) or (backend := find_backend(value)) is None:
-        return rank, isinstance(value, int | np.integer)
-    if not backend._makes_results:
-        return _first_element(as_list(value), rank)
-    shape = backend.shape(value)
-    return None if 0 in shape else (rank + len(shape), is_integer(backend.dtype(value)))
+def _merged(usual: Field, shared: Mapping[str, Any], given: Any) -> Any:
+    """Return what the caller gave for a field, with the usual options wherever it has none."""
+    own = given if isinstance(given, Field) else Field(given)
+    if isinstance(given, Mapping) or own._combine == "list":
+        return given
+    options = {**usual._options, **shared}
+    if own._combine != "pad":
+        options = {"dtype": options["dtype"]}
+    return Field(own._fill_value, **{**options, **own._keywords()})
 
 
-def _token_rank(column: Any) -> int:
-    """How many axes a sample has in a column of integers, and 0 for any other column."""
-    rank, is_integral = _first_element(column) or (2, True)
-    return max(rank - 1, 0) if is_integral else 0
+def _along_tokens(field: Any, inherited: Mapping[str, Any]) -> Any:
+    """Return the field for samples with several choices. Its options apply to each one's tokens."""
+    if not isinstance(field, Field) or field._combine != "pad":
+        return field
+    options = {**inherited, **field._options}
+    if "axis" in options:
+        return field
+    pairs = {name: (x, options.get(name, x)) for name, x in _ON_CHOICES.items()}
+    return Field(field._fill_value, **{**field._keywords(), **pairs, "axis": (0, 1)})
 
 
 class PaddingCollator:
@@ -94,7 +94,8 @@ class PaddingCollator:
         For a causal model: samples without `labels` get their `input_ids`, with -100 over padding.
         A real token that equals the pad id stays a label.
     **collator_options
-        The arguments of `Collator`. `fill_values` and `masks` add to or replace those above.
+        The arguments of `Collator`. `fill_values` and `masks` add to those above, and a `Field`
+        overrides only the options that it gives.
 
     Raises
     ------
@@ -135,8 +136,8 @@ class PaddingCollator:
         # Building a collator now reports a wrong option before any worker starts.
         check_mappings(self._fill_values, self._masks)
         names = ("input_values", *self._token_values(0), "labels")
-        usual = self._make(_Form(names, 0, "right", label_rank=1))
-        self._optional = usual._schema.optional.union(_LABEL_NAMES)
+        usual = self._make(_Form(names, 0, "right", label_rank=1, copies_inputs=True))
+        self._optional = usual._schema.optional.union(LABEL_NAMES)
 
     @property
     def _text(self) -> Any:
@@ -183,8 +184,8 @@ class PaddingCollator:
             tuple(columns),
             self._pad_id() if has_ids else None,
             getattr(self._text, "padding_side", "right"),
-            _token_rank(columns.get("input_ids", ())) == 2,
-            _token_rank(columns["labels"]) if "labels" in columns else 0,
+            token_rank(columns.get("input_ids", ())) == 2,
+            token_rank(columns["labels"]) if "labels" in columns else 0,
             copies_inputs,
         )
         collator = self._collators.get(form) or self._collators.setdefault(form, self._make(form))
@@ -202,16 +203,15 @@ class PaddingCollator:
         columns, is_tuple, _ = read_table(samples, self._optional)
         if is_tuple:
             raise UnsupportedError("a model takes its inputs by name; give dicts, not tuples")
-        labels = {name: columns.pop(name) for name in _LABEL_NAMES if name in columns}
-        labels = {name: column for name, column in labels.items() if not is_absent(column)}
-        copies_inputs = self._labels_from_inputs and "labels" not in labels
+        labels = find_labels(columns, self._labels_from_inputs)
+        columns = {name: each for name, each in columns.items() if name not in LABEL_NAMES}
+        copies_inputs = self._labels_from_inputs and labels is None
         if copies_inputs and "input_ids" in columns:
             columns["labels"] = columns["input_ids"]
         elif copies_inputs and columns:
             raise UnsupportedError(f"labels_from_inputs needs input_ids, not only {list(columns)}")
-        elif labels:
-            name, columns["labels"] = next(iter(labels.items()))
-            check_present(columns["labels"], (name,))
+        elif labels is not None:
+            columns["labels"] = labels
         return columns, copies_inputs
 
     def _make(self, form: _Form) -> Collator:
@@ -219,28 +219,39 @@ class PaddingCollator:
         options = {"like": "torch", "side": form.side, **self._options}
         fields, masks = self._usual_fields(form, options)
         given = {
-            "labels" if name in _LABEL_NAMES else name: each
+            "labels" if name in LABEL_NAMES else name: each
             for name, each in self._fill_values.items()
         }
-        if form.copies_inputs and isinstance(inputs := given.get("input_ids"), Field):
-            layout = {name: each for name, each in inputs._options.items() if name != "dtype"}
-            fields["labels"] = Field(IGNORED_LABEL, "int64", **layout)
+        inputs = given.get("input_ids")
+        layout = dict(inputs._options) if isinstance(inputs, Field) else {}
+        layout.pop("dtype", None)
+        is_ambiguous = "labels" not in given and form.label_rank and not form.copies_inputs
+        if is_ambiguous and layout.keys() & LAYOUT_DEFAULTS:
+            raise UnsupportedError(
+                f"input_ids has its own {min(layout.keys() & LAYOUT_DEFAULTS)}, which labels may "
+                "or may not share; give labels a Field too, or give the option to the collator"
+            )
         masks = {name: each for name, each in masks.items() if name not in given}
         masks.update(self._masks)
         if "labels" not in form.names:  # Samples for prediction have none.
             given.pop("labels", None)
             masks = {name: each for name, each in masks.items() if each != "labels"}
-        kept = {name: each for name, each in fields.items() if name not in masks}
-        return Collator(kept | given, masks=masks, **options)
+        chosen = {}
+        for name, usual in fields.items():
+            if name in masks and name not in given:
+                continue
+            is_beside_ids = name in _BESIDE_IDS or (name == "labels" and form.copies_inputs)
+            own = given.pop(name, usual._fill_value)
+            chosen[name] = _merged(usual, layout if is_beside_ids else {}, own)
+            is_on_tokens = form.label_rank == 2 if name == "labels" else name != "input_values"
+            if form.has_choices and is_on_tokens:
+                chosen[name] = _along_tokens(chosen[name], options)
+        return Collator(chosen | given, masks=masks, **options)
 
     def _usual_fields(
         self, form: _Form, options: dict[str, Any]
     ) -> tuple[dict[str, Field], dict[str, str]]:
         """Return the fields and masks that transformers would pad."""
-        on_tokens: dict[str, Any] = {}
-        if form.has_choices and "axis" not in options:
-            on_tokens = {name: (x, options.get(name, x)) for name, x in _ON_CHOICES.items()}
-            on_tokens["axis"] = (0, 1)
         # A float dtype is meant for features, and would round ids.
         asked = options.get("dtype")
         is_for_ids = asked is not None and is_integer(read_dtype(asked))
@@ -251,9 +262,7 @@ class PaddingCollator:
             values["attention_mask"], described = 0, "input_ids"
             inputs = getattr(self._text, "model_input_names", ["attention_mask"])
             has_mask = "attention_mask" in inputs
-        fields = {
-            name: Field(values[name], ids, **on_tokens) for name in form.names if name in values
-        }
+        fields = {name: Field(values[name], ids) for name in form.names if name in values}
         if "input_values" in form.names:
             extractor = getattr(self.tokenizer, "feature_extractor", self.tokenizer)
             fields["input_values"] = Field(
@@ -265,7 +274,5 @@ class PaddingCollator:
                 is_wanted = getattr(extractor, "return_attention_mask", False)
                 has_mask, described = is_wanted or "attention_mask" in form.names, "input_values"
         if form.label_rank:
-            fields["labels"] = Field(
-                IGNORED_LABEL, ids, **(on_tokens if form.label_rank == 2 else {})
-            )
+            fields["labels"] = Field(IGNORED_LABEL, ids)
         return fields, {"attention_mask": described} if has_mask and described else {}
