@@ -67,8 +67,11 @@ class BatchItems(Items):
             offsets = items.offsets[-1]
             return [Runs(items.values, offsets[:-1], offsets[1:])]
         backend = None if isinstance(items, (str, bytes)) else find_backend(items)
+        # Runs come first, because polars is slow to say that it has no `ndim`.
+        if backend is not None and (runs := backend._runs(items)):
+            return runs
         if backend is not None and getattr(items, "ndim", 1) != 0:
-            return backend._runs(items) or list(backend._rows(items))
+            return list(backend._rows(items))
         is_iterable = isinstance(items, Iterable) or hasattr(items, "__getitem__")
         if backend is not None or isinstance(items, str | bytes | Mapping) or not is_iterable:
             raise UnsupportedError(
