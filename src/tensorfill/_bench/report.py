@@ -67,7 +67,7 @@ def plot(results: list[Result], path: Path) -> None:
     axes.bar_label(bars, labels, padding=3, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log")
-    axes.set_xlim(min([1, *ratios]) / 8, max([1, *ratios]) * 12)
+    axes.set_xlim(min([1, *ratios]) / 20, max([1, *ratios]) * 60)
     axes.set_ylim(len(results) - 0.4, -0.6)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_xlabel("the fastest peer's time over tensorfill's")
