@@ -19,8 +19,8 @@ run: build
 	python examples/tour.py
 
 check: lint
-	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers" --ignore tests/slow \
-	  --ignore tests/backends/opencl --ignore tests/backends/gl $(ARGS)
+	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not own_process" \
+	  $(addprefix --ignore tests/,slow cli files backends/opencl backends/gl backends/dask) $(ARGS)
 
 test: lint test-native test-python
 

@@ -15,6 +15,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(word in item.name for word in ("opencl", "opengl")):
             item.add_marker("drivers")
+        if "run_python" in item.function.__code__.co_names:
+            item.add_marker("own_process")
 
 
 @pytest.fixture(params=TARGETS)
