@@ -43,6 +43,11 @@ class PadOptions(NamedTuple):
     has_columns: bool  # `axis` was a tuple, so the lengths have a column for each.
 
 
+def check_too_long(too_long: Any, choices: Sequence[str]) -> None:
+    if not (isinstance(too_long, str) and too_long in choices):
+        raise ShapeError(f"too_long is {quote(too_long)}; it must be one of {', '.join(choices)}")
+
+
 def _per_axis(value: Any, count: int, name: str) -> Any:
     if not (isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0):
         return (value,) * count
@@ -94,8 +99,7 @@ def _read_options(
     buckets: Any,
     too_long: Any,
 ) -> PadOptions:
-    if not (isinstance(too_long, str) and too_long in _TOO_LONG):
-        raise ShapeError(f"too_long is {quote(too_long)}; it must be one of {', '.join(_TOO_LONG)}")
+    check_too_long(too_long, _TOO_LONG)
     has_columns = isinstance(axis, tuple | list)
     axes = axis if has_columns else (axis,)
     if not axes:
@@ -103,7 +107,7 @@ def _read_options(
     given = {"side": side, "length": length, "max_length": max_length, "multiple_of": multiple_of}
     columns = [_per_axis(value, len(axes), name) for name, value in given.items()]
     options = map(_read_axis, axes, *columns, _buckets_per_axis(buckets, len(axes)))
-    return PadOptions(tuple(options), too_long, has_columns)  # type: ignore[arg-type]
+    return PadOptions(tuple(options), too_long, has_columns)
 
 
 _read_cached_options = lru_cache(maxsize=64)(_read_options)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict, Unpack, overloa
 
 from tensorfill._backends import untraced
 from tensorfill._dispatch.select import find_destination
-from tensorfill._errors import ShapeError, UnsupportedError, quote
+from tensorfill._errors import UnsupportedError
 from tensorfill._ops.arguments import read_dtype
 from tensorfill._ops.batch.assembly import assemble
 from tensorfill._ops.batch.items import BatchItems
+from tensorfill._ops.batch.options import check_too_long
 from tensorfill._ops.batch.pack_planning import Strategy, read_limit, read_strategy
 from tensorfill._ops.batch.placement import PackTooLong, plan_packing
 from tensorfill._ops.batch.result import Batch
@@ -133,8 +134,7 @@ def pack_batch(
     array([[0, 1, 2, 0],
            [0, 1, 0, 0]])
     """
-    if not (isinstance(too_long, str) and too_long in _TOO_LONG):
-        raise ShapeError(f"too_long is {quote(too_long)}; it must be one of {', '.join(_TOO_LONG)}")
+    check_too_long(too_long, _TOO_LONG)
     size = None if length is None else read_limit(length, "length")
     multiples = read_limit(multiple_of, "multiple_of"), read_limit(align, "align")
     chosen, strategy = None if dtype is None else read_dtype(dtype), read_strategy(strategy)

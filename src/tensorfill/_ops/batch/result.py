@@ -8,10 +8,11 @@ from tensorfill._backends import traceable, traceable_record, untraced
 from tensorfill._dispatch.backend import Destination
 from tensorfill._dispatch.select import backend_of, destination_of, find_destination, host
 from tensorfill._errors import ShapeError
-from tensorfill._geometry.placement import AxisPlacement, Packing, Placement, gap_before
+from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import as_integer, as_size
 from tensorfill._ops.arguments import read_value
 from tensorfill._ops.batch import layout
+from tensorfill._ops.batch.stored import as_tuples, from_format_1, from_tuples
 from tensorfill._ops.masks import build_mask, read_marks, read_window
 from tensorfill._types import Shape
 
@@ -398,58 +399,32 @@ class Batch(Generic[Values]):
         return f"<Batch of shape {self._placement.shape} and dtype {dtype}>"
 
     def _to_parts(self) -> tuple[Any, ...]:
-        """The batch as tuples of tensors and literals, for pickles and for compiled graphs."""
-        inner = self._inner and (self._inner.shape, *_as_tuples(self._inner))
-        return self.values, *_as_tuples(self._placement), self._has_columns, inner
+        """The batch as tuples of tensors and literals, for compiled graphs."""
+        inner = self._inner and (self._inner.shape, *as_tuples(self._inner))
+        return self.values, *as_tuples(self._placement), self._has_columns, inner
 
     @classmethod
     def _from_parts(cls, parts: tuple[Any, ...]) -> "Batch[Any]":
         values, axes, packing, has_columns, inner = parts
-        placement = _from_tuples(tuple(values.shape), axes, packing)
-        return cls(values, placement, has_columns, None, inner and _from_tuples(*inner))
+        placement = from_tuples(tuple(values.shape), axes, packing)
+        return cls(values, placement, has_columns, None, inner and from_tuples(*inner))
 
     def __getstate__(self) -> dict[str, Any]:
-        shape, axes, packing = layout.on_host(self._placement)
+        placement = layout.on_host(self._placement)
+        axes, packing = as_tuples(placement)
         inner = self._inner and layout.on_host(self._inner)
         return {
             "values": self.values,
-            "shape": shape,
-            "axes": [tuple(each) for each in axes],
-            "packing": packing and tuple(packing),
+            "shape": placement.shape,
+            "axes": axes,
+            "packing": packing,
             "has_columns": self._has_columns,
-            "inner": inner and (inner.shape, *_as_tuples(inner)),
+            "inner": inner and (inner.shape, *as_tuples(inner)),
         }
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):
-            state = _from_format_1(state[1])
-        placement = _from_tuples(state["shape"], state["axes"], state["packing"])
-        inner = _from_tuples(*state["inner"]) if state.get("inner") else None
+            state = from_format_1(state[1])
+        placement = from_tuples(state["shape"], state["axes"], state["packing"])
+        inner = from_tuples(*state["inner"]) if state.get("inner") else None
         Batch.__init__(self, state["values"], placement, state["has_columns"], None, inner)
-
-
-def _as_tuples(placement: Placement) -> tuple[Any, Any]:
-    _, axes, packing = placement
-    return tuple([tuple(each) for each in axes]), None if packing is None else tuple(packing)
-
-
-def _from_tuples(shape: Any, axes: Any, packing: Any) -> Placement:
-    placed = tuple([AxisPlacement(*each) for each in axes])
-    return Placement(shape, placed, packing and Packing(*packing))
-
-
-def _from_format_1(slots: dict[str, Any]) -> dict[str, Any]:
-    """That format has a column of lengths and a numbered side for each ragged axis."""
-    (shape, rules), axes = slots["_plan"], []
-    for column, (axis, _, side, _) in zip(slots["_columns"].T, rules, strict=True):
-        lengths = column.copy()
-        starts = gap_before(("right", "left", "center")[side], lengths, shape[axis + 1])
-        axes.append((axis, lengths, starts, 0))
-    has_columns, values = slots["_has_columns"], slots["values"]
-    return {
-        "values": values,
-        "shape": shape,
-        "axes": axes,
-        "packing": None,
-        "has_columns": has_columns,
-    }
