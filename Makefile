@@ -20,8 +20,7 @@ run: build
 	python examples/tour.py
 
 check: lint
-	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not own_process" \
-	  $(addprefix --ignore tests/,slow cli files backends/opencl backends/gl backends/dask) $(ARGS)
+	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not slow" $(ARGS)
 
 test: lint test-native test-python
 
@@ -38,12 +37,12 @@ fuzz: $(VENV)/.dev
 	scripts/sanitized-python scripts/fuzz.py $(ARGS)
 
 bench: $(VENV)/.dev build setup
-	python -m tensorfill bench $(ARGS)
+	python -m benchmarks $(ARGS)
 
 # Every group but CUDA's, in one run. Afterwards, check the page's text against its new tables.
 benchmark-page: $(VENV)/.dev build setup
-	python -m tensorfill bench --json epoch planning packing collating pad parts models fill sweep \
-	  opencl texture large >build/benchmarks.json
+	python -m benchmarks --json epoch planning packing collating pad parts models fill sweep \
+	  opencl texture webgl large >build/benchmarks.json
 	python scripts/benchmark_page.py build/benchmarks.json docs/benchmarks.md
 
 build: $(VENV)/.built

@@ -2,7 +2,8 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.targets import TARGETS
+from support import markers
+from support.targets import HOST_TARGETS, TARGETS
 
 _COMMON = {"database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, max_examples=100, **_COMMON)
@@ -11,15 +12,20 @@ settings.register_profile("random", max_examples=2000, print_blob=True, **_COMMO
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if any(word in item.name for word in ("opencl", "opengl")):
-            item.add_marker("drivers")
-        if "run_python" in item.function.__code__.co_names:
-            item.add_marker("own_process")
+@pytest.fixture(autouse=True)
+def _markers_are_true(request):
+    """Fail a test that starts a process or a driver without the marker that says so."""
+    markers.current = request.node
+    yield
+    markers.current = None
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[pytest.mark.drivers] * (name not in HOST_TARGETS))
+        for name in TARGETS
+    ]
+)
 def target(request):
     """Runs the test on each back end and instruction set that fills strided memory."""
     with TARGETS[request.param]() as chosen:

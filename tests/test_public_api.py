@@ -2,6 +2,7 @@ import inspect
 from importlib import metadata
 from pathlib import Path
 
+import pytest
 from support.processes import run_python
 from support.public_api import public_objects
 
@@ -45,6 +46,7 @@ def test_nothing_else_is_public():
         assert {name for name in vars(module) if name[0] != "_"} <= set(module.__all__)
 
 
+@pytest.mark.slow
 def test_importing_starts_no_thread_and_loads_no_framework():
     output = run_python(
         """

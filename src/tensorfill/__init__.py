@@ -9,8 +9,11 @@ array([[   1,    2,    3],
 
 import typing as _typing
 
-from tensorfill import _backends  # noqa: F401  (declares the back ends)
-from tensorfill._backends.cpu.runtime import get_num_threads, release_memory, set_num_threads
+from tensorfill import _backends, _sources  # noqa: F401  (they declare what they own)
+from tensorfill._batch.pad_batch import pad_batch
+from tensorfill._batch.plan_packs import plan_packs
+from tensorfill._batch.ragged import Ragged
+from tensorfill._batch.result import Batch
 from tensorfill._dispatch.registry import devices, kernels
 from tensorfill._errors import (
     DeviceError,
@@ -20,16 +23,13 @@ from tensorfill._errors import (
     TensorfillError,
     UnsupportedError,
 )
+from tensorfill._fill.fill import FillPlan, fill, prepare_fill
+from tensorfill._fill.full import full, full_like, scalar
+from tensorfill._fill.parts import fill_at, fill_band, fill_padding
 from tensorfill._imports import load as _load
-from tensorfill._ops.batch.pack_planning import plan_packs
-from tensorfill._ops.batch.padding import pad_batch
-from tensorfill._ops.batch.result import Batch
-from tensorfill._ops.fill import FillPlan, fill, prepare_fill
-from tensorfill._ops.fill_parts import fill_at, fill_band, fill_padding
-from tensorfill._ops.full import full, full_like, scalar
-from tensorfill._ops.masks import causal_mask, sequence_mask
-from tensorfill._ops.pad import pad
-from tensorfill._ops.ragged import Ragged
+from tensorfill._masks.calls import causal_mask, sequence_mask
+from tensorfill._pad.pad import pad
+from tensorfill._runtime.settings import get_num_threads, release_memory, set_num_threads
 from tensorfill._values.symbols import HIGHEST, LOWEST
 
 __version__ = "0.2.0"
@@ -81,24 +81,24 @@ __all__ = [
 
 # These load on first use, so that they cost other users no import time.
 _LAZY = {
-    "BatchSampler": "_ops.batch.sampler:BatchSampler",
-    "Collator": "_ops.collate.collator:Collator",
-    "Field": "_ops.collate.field:Field",
+    "BatchSampler": "_sampling.sampler:BatchSampler",
+    "Collator": "_collate.collator:Collator",
+    "Field": "_collate.field:Field",
     "Quantized": "_values.quantized:Quantized",
-    "full_file": "_ops.file:full_file",
-    "full_lazy": "_ops.lazy:full_lazy",
-    "pack_batch": "_ops.batch.packing:pack_batch",
+    "full_file": "_large.file:full_file",
+    "full_lazy": "_large.lazy:full_lazy",
+    "pack_batch": "_batch.pack_batch:pack_batch",
     **{name: name for name in ("extend", "gl", "huggingface", "opencl", "paddle", "texture")},
 }
 
 if _typing.TYPE_CHECKING:
     from tensorfill import extend, gl, huggingface, opencl, paddle, texture
-    from tensorfill._ops.batch.packing import pack_batch
-    from tensorfill._ops.batch.sampler import BatchSampler
-    from tensorfill._ops.collate.collator import Collator
-    from tensorfill._ops.collate.field import Field
-    from tensorfill._ops.file import full_file
-    from tensorfill._ops.lazy import full_lazy
+    from tensorfill._batch.pack_batch import pack_batch
+    from tensorfill._collate.collator import Collator
+    from tensorfill._collate.field import Field
+    from tensorfill._large.file import full_file
+    from tensorfill._large.lazy import full_lazy
+    from tensorfill._sampling.sampler import BatchSampler
     from tensorfill._values.quantized import Quantized
 else:
 

@@ -5,6 +5,6 @@ A package can also declare a `Backend`, or its class, under the entry point grou
 """
 
 from tensorfill._dispatch.backend import Backend
-from tensorfill._ops.registration import Registration, register_backend, register_kernel
+from tensorfill._registration import Registration, register_backend, register_kernel
 
 __all__ = ["Backend", "Registration", "register_backend", "register_kernel"]

@@ -3,7 +3,7 @@
 "unpacked" has one element to a texel, "dense" four in a row, and "packed" a 2x2 block.
 """
 
-from tensorfill._ops.texture import decode, encode, size
-from tensorfill._ops.texture_shader import Shader, shader
+from tensorfill._texture.coding import decode, encode, size
+from tensorfill._texture.shaders import Shader, shader
 
 __all__ = ["Shader", "decode", "encode", "shader", "size"]

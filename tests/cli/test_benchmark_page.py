@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 rewrite = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmark_page.py"))["rewrite"]
 
 

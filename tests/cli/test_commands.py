@@ -10,6 +10,8 @@ from tensorfill import _native
 from tensorfill._bench.harness import Contest, Row, measure
 from tensorfill._cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 def test_info():
     command = [sys.executable, "-m", "tensorfill", "info"]

@@ -13,6 +13,8 @@ from support.strategies import same
 from tensorfill._cli.full import read_shape
 from tensorfill._cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):

@@ -105,13 +105,14 @@ def test_the_fast_readers_are_taken():
     unreachable = mock.Mock(side_effect=AssertionError("the general reader ran"))
     with (
         mock.patch("tensorfill._values.conversion.encode", unreachable),
-        mock.patch("tensorfill._ops.arguments.read_sizes", unreachable),
+        mock.patch("tensorfill._arguments.reading.read_sizes", unreachable),
     ):
         assert full((2, np.int8(1)), 0.5, "f2", order="F").tolist() == [[0.5]] * 2
         with fast_paths.switched_off("read"), pytest.raises(AssertionError, match="general"):
             full(2, 0.5, "f2", order="F")
 
 
+@pytest.mark.drivers
 def test_the_opencl_fast_path_is_taken():
     from support.opencl import DEVICE
 
@@ -223,7 +224,7 @@ def test_pad_nested_lists(depth, dtype, cast, data):
 
 
 def test_nested_lists_are_written_in_one_walk():
-    with mock.patch("tensorfill._ops.batch.padding.read_items", side_effect=AssertionError):
+    with mock.patch("tensorfill._batch.pad_batch.read_items", side_effect=AssertionError):
         batch = pad_batch([[[1, 2], [3]], [], [[]]], -1, axis=(0, 1), length=(2, 3))
     assert batch.values.tolist() == [[[1, 2, -1], [3, -1, -1]], *[[[-1] * 3] * 2] * 2]
 

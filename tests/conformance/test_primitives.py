@@ -268,7 +268,7 @@ def watching(backend, primitive):
 @pytest.mark.parametrize(
     ("name", "primitive"),
     [
-        (name, primitive)
+        pytest.param(name, primitive, marks=[pytest.mark.drivers] * (backend in ("opencl", "gl")))
         for name, (backend, _) in chosen_subjects().items()
         for primitive in PRIMITIVES
         if (backend, primitive) in DECLARED

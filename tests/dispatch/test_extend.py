@@ -138,6 +138,7 @@ def test_a_missing_kernel_lists_what_exists():
         tensorfill._dispatch.registry.load_backend("numpy.ma").pad(None, (), np.zeros(()), None)
 
 
+@pytest.mark.slow
 def test_entry_points(tmp_path):
     (tmp_path / "boxes.py").write_text(
         f"import numpy as np\nfrom tensorfill.extend import Backend\n"

@@ -10,6 +10,7 @@ import pyopencl as cl
 import pyopencl.array as cla
 
 import tensorfill
+from support import markers
 from support.targets import forced_stores
 from tensorfill._backends.opencl import programs
 
@@ -18,6 +19,7 @@ DEVICE = f"opencl:{os.environ.get('TENSORFILL_TEST_OPENCL', '0')}"
 
 def default_queue():
     """Raises where there is no such device, which fails the test."""
+    markers.require("drivers")
     return tensorfill.full(0, 0, device=DEVICE).queue
 
 

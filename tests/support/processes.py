@@ -5,9 +5,12 @@ import subprocess
 import sys
 import textwrap
 
+from support import markers
+
 
 def run_python(code, **environment):
     """The output of a script that must succeed and write nothing to stderr."""
+    markers.require("slow")
     finished = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **environment},

@@ -14,7 +14,7 @@ from tensorfill import FillValueError, ShapeError, UnsupportedError, _native, fu
 from tensorfill._errors import a_type
 from tensorfill._values.conversion import convert, encode
 from tensorfill._values.dtypes import as_dtype
-from tensorfill._values.element import encode_item
+from tensorfill._values.encoding import encode_item
 from tensorfill._values.formats import FORMATS, FloatFormat
 from tensorfill._values.nested import read_nested
 from tensorfill._values.ranges import join_ranges

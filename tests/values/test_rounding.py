@@ -14,7 +14,7 @@ from support.strategies import same
 
 import tensorfill
 from tensorfill import _native
-from tensorfill._values.element import encode_item
+from tensorfill._values.encoding import encode_item
 from tensorfill._values.formats import FORMATS, FloatFormat
 from tensorfill._values.rounding import CASTS, for_data
 

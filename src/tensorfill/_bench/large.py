@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import tensorfill
-from tensorfill._backends.cpu.limits import memory_limit
 from tensorfill._bench.harness import Contest, Row, Unavailable, needed
-from tensorfill._files.draft import sync_folder
+from tensorfill._large.draft import sync_folder
+from tensorfill._runtime.limits import memory_limit
 from tensorfill._types import Array
 
 MIB, GIB = 1 << 20, 1 << 30

@@ -1,4 +1,4 @@
-"""Rows for the texture layouts on the CPU, on OpenGL and in a browser."""
+"""Rows for the texture layouts on the CPU and on OpenGL."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tensorfill import texture
-from tensorfill._bench import texture_gl, texture_webgl
+from tensorfill._bench import texture_gl
 from tensorfill._bench.harness import Contender, Contest, Row, installed
 from tensorfill._geometry.texture_layout import as_matrices, divide_up
 from tensorfill._types import Array, Shape
@@ -74,9 +74,6 @@ ROWS = [
     Row("texture.encode, 2047 by 2049", partial(_encode, (2047, 2049)), 3),
     Row("texture.encode, 8 by 224 by 224 by 3", partial(_encode, (8, 224, 224, 3))),
     Row("texture.decode, 2048 by 2048", partial(_decode, (2048, 2048))),
-    Row("WebGL2 encoder, 8 by 512 by 512", partial(texture_webgl.encoder, (8, 512, 512)), 3),
-    Row("WebGL2 encoder, 8 by 511 by 513", partial(texture_webgl.encoder, (8, 511, 513)), 3),
-    Row("WebGL2 encoder, 224 by 224 by 3", partial(texture_webgl.encoder, (224, 224, 3)), 3),
     Row("GL fill, 4096 by 4096", partial(texture_gl.fill, (4096, 4096))),
     Row("GL fill, 4095 by 4097", partial(texture_gl.fill, (4095, 4097))),
     Row("GL upload, 2048 by 2048", partial(_upload, "float32")),

@@ -6,30 +6,26 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from tensorfill._bench import report
 from tensorfill._bench.harness import Row, Unavailable, bare_rates, measure
 from tensorfill._cli.info import describe_machine
 from tensorfill._errors import UnsupportedError, import_optional
 
-# Each is a module of _bench with a list ROWS.
-_GROUPS = (
-    "fill",
-    "pad",
-    "parts",
-    "planning",
-    "packing",
-    "collating",
-    "models",
-    "opencl",
-    "cuda",
-    "large",
-    "texture",
-    "sweep",
-    "epoch",
-)
-# These take minutes, so they run only by name.
-_LONG_GROUPS = ("sweep", "epoch")
+
+class Group(NamedTuple):
+    module: str  # It has a list ROWS.
+    is_long: bool  # It takes minutes, so it runs only by name.
+
+
+GROUPS = {
+    name: Group(f"tensorfill._bench.{name}", is_long=name in ("sweep", "epoch"))
+    for name in (
+        *("fill", "pad", "parts", "planning", "packing", "collating", "models"),
+        *("opencl", "cuda", "large", "texture", "sweep", "epoch"),
+    )
+}
 
 
 def _rounds(text: str) -> int:
@@ -38,13 +34,14 @@ def _rounds(text: str) -> int:
     return int(text)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: argparse.ArgumentParser, groups: dict[str, Group] = GROUPS) -> None:
+    long_groups = [name for name, group in groups.items() if group.is_long]
     parser.add_argument(
         "patterns",
         nargs="*",
         metavar="ROWS",
-        help=f"a group ({', '.join(_GROUPS)}) or part of a row's name; "
-        f"by default all but {' and '.join(_LONG_GROUPS)}",
+        help=f"a group ({', '.join(groups)}) or part of a row's name; "
+        f"by default all but {', '.join(long_groups)}",
     )
     parser.add_argument("--rounds", type=_rounds, default=15, help="samples for each median")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
@@ -58,25 +55,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _select(patterns: list[str]) -> list[tuple[str, Row]]:
+def _select(patterns: list[str], groups: dict[str, Group]) -> list[tuple[str, Row]]:
     """Return the rows that the patterns name, each with its group."""
-    parts = [pattern for pattern in patterns if pattern not in _GROUPS]
+    parts = [pattern for pattern in patterns if pattern not in groups]
     rows = [
         (group, row)
-        for group in _GROUPS
-        for row in importlib.import_module(f"tensorfill._bench.{group}").ROWS
-        if group in patterns
-        or (group not in _LONG_GROUPS and (not patterns or any(part in row.name for part in parts)))
+        for group, (module, is_long) in groups.items()
+        if group in patterns or not is_long
+        for row in importlib.import_module(module).ROWS
+        if group in patterns or not patterns or any(part in row.name for part in parts)
     ]
     if not rows:
-        raise UnsupportedError(f"no row matches {patterns}; the groups are {', '.join(_GROUPS)}")
+        raise UnsupportedError(f"no row matches {patterns}; the groups are {', '.join(groups)}")
     return rows
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, groups: dict[str, Group] = GROUPS) -> None:
     # Torch at its best. It reads this when it first allocates.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    rows = _select(arguments.patterns)
+    rows = _select(arguments.patterns, groups)
     if arguments.plot:
         import_optional("matplotlib", "tensorfill[plot]", UnsupportedError)
         arguments.plot.absolute().parent.stat()  # Fail now, not after the measuring.

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from tensorfill._errors import FillValueError, ShapeError, TensorfillError, quote
-from tensorfill._ops.file import full_file
-from tensorfill._ops.full import scalar
+from tensorfill._fill.full import scalar
+from tensorfill._large.file import full_file
 from tensorfill._types import Cast, DType, Shape
 from tensorfill._values.dtypes import as_dtype
 from tensorfill._values.exact import parse

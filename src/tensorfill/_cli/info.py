@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 
 from tensorfill import _native
-from tensorfill._backends.cpu import limits, runtime
 from tensorfill._dispatch.registry import devices, kernels
+from tensorfill._runtime import limits, settings
 
 _PACKAGES = (
     *("tensorfill", "numpy", "ml_dtypes", "torch", "jax", "pyarrow", "transformers"),
@@ -29,7 +29,9 @@ def _stores() -> str:
     by_size = itertools.groupby(range(4096), lambda mib: _native.stores_for_fill(mib << 20))
     first, *later = [(name, next(sizes)) for name, sizes in by_size]
     choices = ", ".join([first[0], *(f"{name} from {size} MiB" for name, size in later)])
-    reason = "set by TENSORFILL_STORES" if runtime.forced_stores else "repeated calls may retune it"
+    reason = (
+        "set by TENSORFILL_STORES" if settings.forced_stores else "repeated calls may retune it"
+    )
     return f"{choices} ({reason})"
 
 

@@ -351,7 +351,7 @@ class Backend:
         return self._split(x, [(row,) for row in range(self.shape(x)[0])])
 
     def _block_mask(self, blocks: Any, device: Any) -> Any:
-        """The framework's own form of a `_geometry.attention.Blocks` record."""
+        """The framework's own form of a `_masks.intervals.Blocks` record."""
         raise NotImplementedError
 
     def _columns(self, x: Tensor) -> dict[Any, Any] | None:

@@ -12,10 +12,10 @@ from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._types import Array, Cast, DType, Shape
 from tensorfill._values.bulk import convert_in_bulk
 from tensorfill._values.dtypes import has_holes
-from tensorfill._values.element import encode_item
+from tensorfill._values.encoding import encode_item
 from tensorfill._values.formats import ComplexFormat, FloatFormat, IntegerFormat, format_of
 from tensorfill._values.inference import choose_dtype, close_dtype, is_open
-from tensorfill._values.nested import Elements, TensorReader, read_nested
+from tensorfill._values.nested import Elements, ReadTensor, read_nested
 from tensorfill._values.rounding import check_cast
 from tensorfill._values.symbols import Scaled
 
@@ -27,7 +27,7 @@ def encode(
     value: Any,
     dtype: DType | None,
     cast: Cast,
-    read_tensor: TensorReader,
+    read_tensor: ReadTensor,
     name: str = "fill_value",
     *,
     shape: Shape | None = None,
@@ -45,7 +45,7 @@ def _encode(
     value: Any,
     dtype: DType | None,
     cast: Cast,
-    read_tensor: TensorReader,
+    read_tensor: ReadTensor,
     name: str,
     shape: Shape | None = None,
 ) -> Array:
@@ -89,7 +89,7 @@ def _objects(flat: list[Any]) -> Array:
 
 
 def convert(
-    values: Array | Elements, dtype: DType, cast: Cast, read_tensor: TensorReader, name: Namer
+    values: Array | Elements, dtype: DType, cast: Cast, read_tensor: ReadTensor, name: Namer
 ) -> Array:
     """Convert every element as `cast` allows. An array of `dtype` is returned as it is."""
     if isinstance(values, Elements):
@@ -131,7 +131,7 @@ def _convert_each(
     shape: Shape,
     dtype: DType,
     cast: Cast,
-    read_tensor: TensorReader,
+    read_tensor: ReadTensor,
     name: Namer,
 ) -> Array:
     if (converted := convert_in_bulk(flat, dtype, cast)) is not None:
@@ -152,7 +152,7 @@ def _convert_each(
     return (result.byteswap().view(dtype) if is_swapped_number else result).reshape(shape)
 
 
-def _store_record(record: Array, value: Any, cast: Cast, read_tensor: TensorReader) -> None:
+def _store_record(record: Array, value: Any, cast: Cast, read_tensor: ReadTensor) -> None:
     """A tuple or a record gives the fields in order; anything else goes into every field."""
     names = record.dtype.names or ()
     if isinstance(value, np.void) and value.dtype.names is not None:

@@ -12,7 +12,7 @@ from tensorfill import _native
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
 from tensorfill._imports import load
 from tensorfill._types import Array, DType
-from tensorfill._values.element import to_raw_bytes, to_text
+from tensorfill._values.encoding import to_raw_bytes, to_text
 from tensorfill._values.formats import FloatFormat, IntegerFormat, format_of
 from tensorfill._values.losses import Part, find_changed, holds_all_of
 from tensorfill._values.nested import Elements, read_nested

@@ -9,7 +9,7 @@ from tensorfill import _native
 from tensorfill._errors import FillValueError
 from tensorfill._types import Array, DType
 from tensorfill._values.bulk import convert_in_bulk
-from tensorfill._values.element import encode_item
+from tensorfill._values.encoding import encode_item
 from tensorfill._values.formats import ComplexFormat, FloatFormat, IntegerFormat, format_of
 
 # Values of one dtype, as an array of any shape or as a list of scalars.

@@ -13,7 +13,7 @@ from tensorfill._types import Array, Shape
 from tensorfill._values.ranges import join_ranges
 
 # A reader returns a tensor of any framework as a NumPy array, and None for anything else.
-TensorReader = Callable[[Any], Array | None]
+ReadTensor = Callable[[Any], Array | None]
 
 _SCALAR_TYPES = {bool, int, float, complex, str, bytes, type(None)}
 # np.arange finds its length by a float division, which is exact for bounds below this.
@@ -27,7 +27,7 @@ class Elements(NamedTuple):
     flat: list[Any]
 
 
-def _open(value: Any, read_tensor: TensorReader, tuples_are_elements: bool) -> tuple[Any, bool]:
+def _open(value: Any, read_tensor: ReadTensor, tuples_are_elements: bool) -> tuple[Any, bool]:
     """Return the value, with a tensor as an array or a scalar, and whether it has an axis."""
     if type(value) is list or type(value) is range:
         return value, True
@@ -111,7 +111,7 @@ def unbox_rows(value: Any) -> Any:
 
 def read_nested(
     value: Any,
-    read_tensor: TensorReader,
+    read_tensor: ReadTensor,
     *,
     tuples_are_elements: bool = False,
     broadcast_to: Shape | None = None,

@@ -42,7 +42,8 @@ def test_small_fills_stay_in_the_cache_and_the_largest_do_better():
     assert _native.stores_for_fill(1 << 40) != "cached"
 
 
-@pytest.mark.own_process
+@pytest.mark.slow
+@pytest.mark.slow
 def test_settings_override_the_choices_and_info_shows_them():
     code = "from tensorfill._cli.main import main; main(['info'])"
     shown = run_python(code, TENSORFILL_STORES=" Prefetched", TENSORFILL_INSTRUCTION_SET="portable")
@@ -50,7 +51,8 @@ def test_settings_override_the_choices_and_info_shows_them():
     assert "cached, prefetched from 4 MiB (set by TENSORFILL_STORES)" in shown
 
 
-@pytest.mark.own_process
+@pytest.mark.slow
+@pytest.mark.slow
 def test_an_unknown_setting_warns_and_lists_the_choices():
     code = """
     import warnings

@@ -69,6 +69,7 @@ def test_dlpack():
     assert 9 not in x
 
 
+@pytest.mark.slow
 def test_jax():
     # In another process: JAX's threads would make every later fork unsafe.
     output = run_python(

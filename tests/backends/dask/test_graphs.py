@@ -20,7 +20,9 @@ from support.strategies import (
 
 import tensorfill
 from tensorfill import _native
-from tensorfill._backends.cpu.limits import default_cache_limit
+from tensorfill._runtime.limits import default_cache_limit
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)

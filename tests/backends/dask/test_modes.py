@@ -9,6 +9,8 @@ from support.strategies import as_bytes, random_array, same
 
 import tensorfill
 
+pytestmark = pytest.mark.slow
+
 all_modes = pytest.mark.parametrize("mode", ["constant", *COPYING_MODES])
 
 

@@ -24,6 +24,8 @@ from tensorfill import (
 )
 from tensorfill._backends.gl import contexts, passes, programs
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int32", "uint8", "bool")]
 any_layout, any_dtype = st.sampled_from(LAYOUTS), st.sampled_from(DTYPES)
 

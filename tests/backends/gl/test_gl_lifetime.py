@@ -16,8 +16,10 @@ from support.textures import LAYOUTS, counting
 
 import tensorfill
 from tensorfill import DeviceError, TensorfillError, gl, texture
-from tensorfill._backends.forks import Driver
 from tensorfill._backends.gl import contexts, moderngl_internals
+from tensorfill._runtime.forks import Driver
+
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
 
 X = counting((3, 5), "int32")
 DRAWN = counting((9, 3, 5), "int32")  # Too many odd edges to be filled by clears.

@@ -11,6 +11,8 @@ from support.textures import PROGRAMS, shader_cases
 from tensorfill import FillValueError, ShapeError, UnsupportedError, texture
 from tensorfill._cli.main import main
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_glsl330_programs_under_moderngl(shared_context, name):

@@ -1,4 +1,4 @@
-"""JAX's transforms, on four host devices. tests/slow/test_jax.py runs this file.
+"""JAX's transforms, on four host devices. tests/backends/jax/test_jax.py runs this file.
 
 Its name keeps it out of the main run, where JAX's threads would make later forks unsafe.
 """

@@ -16,6 +16,8 @@ from tensorfill import DeviceError, ShapeError, TargetError, UnsupportedError
 from tensorfill._backends.opencl import programs
 from tensorfill.opencl import CompileContext
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 @pytest.fixture
 def x(queue):

@@ -9,6 +9,8 @@ import pytest
 
 import tensorfill
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 @pytest.fixture
 def pair(queue):

@@ -15,6 +15,8 @@ import tensorfill
 from tensorfill._backends.opencl import programs
 from tensorfill.opencl import CompileContext
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 def test_a_thousand_values_from_many_threads_need_one_build(queue):
     compiled = CompileContext(queue.context, options=["-cl-mad-enable"])

@@ -21,6 +21,8 @@ import tensorfill
 from tensorfill._backends.opencl import programs
 from tensorfill._backends.opencl.programs import Program
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 @pytest.fixture(params=TINY_TILE_STYLES)
 def styled(request):

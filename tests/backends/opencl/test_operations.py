@@ -12,6 +12,8 @@ from tensorfill import HIGHEST, LOWEST, Quantized, paddle
 from tensorfill._backends.opencl import fill as device_fill
 from tensorfill._values.dtypes import NUMERIC_FAMILIES
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 
 def fetch(x):
     return OpenCLTarget(x.queue).download(x)

@@ -9,6 +9,8 @@ from support.strategies import same
 
 import tensorfill
 
+pytestmark = [pytest.mark.drivers, pytest.mark.slow]
+
 DTYPES = [np.dtype(name) for name in ("uint8", "float8_e4m3fn", "float16", "int32", "complex128")]
 
 

@@ -6,11 +6,11 @@ import array_api_compat
 import numpy as np
 
 from tensorfill._backends.array_api import DTYPES, library_of
-from tensorfill._backends.cpu.exports import DLPACK, HOST_DEVICES
 from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._dispatch.backend import Destination
 from tensorfill._dispatch.select import host
 from tensorfill._errors import DeviceError, TargetError, UnsupportedError
+from tensorfill._sources.exports import DLPACK, HOST_DEVICES
 from tensorfill._types import Array, DType, Shape, Tensor, Window
 
 # The last two are outside the standard, but many libraries have them.
@@ -24,7 +24,7 @@ def _numpy_dtype(own: Any, xp: Any) -> DType:
     raise UnsupportedError(f"{own} is not a dtype of the array API standard")
 
 
-class Place(NamedTuple):
+class LibraryDevice(NamedTuple):
     """This back end serves many libraries, so its device names the library too."""
 
     xp: Any
@@ -43,8 +43,8 @@ class ArrayApiBackend(OperatorBackend):
     def dtype(self, x: Tensor) -> DType:
         return _numpy_dtype(x.dtype, array_api_compat.array_namespace(x))
 
-    def device(self, x: Tensor) -> Place:
-        return Place(array_api_compat.array_namespace(x), array_api_compat.device(x))
+    def device(self, x: Tensor) -> LibraryDevice:
+        return LibraryDevice(array_api_compat.array_namespace(x), array_api_compat.device(x))
 
     def to_numpy(self, x: Tensor) -> Array:
         if x.__dlpack_device__()[0] in HOST_DEVICES:
@@ -64,7 +64,7 @@ class ArrayApiBackend(OperatorBackend):
         )
         return x[(*parts, ...)]
 
-    def allocate(self, shape: Shape, dtype: DType, device: Place) -> Tensor:
+    def allocate(self, shape: Shape, dtype: DType, device: LibraryDevice) -> Tensor:
         return device.xp.empty(shape, dtype=device.own_dtype(dtype), device=device.device)
 
     def copy(self, target: Tensor, source: Tensor) -> None:
@@ -76,18 +76,18 @@ class ArrayApiBackend(OperatorBackend):
     def _read_dtype(self, spelling: Any) -> DType:
         return _numpy_dtype(spelling, library_of(spelling))
 
-    def _destination(self, device: Place | None) -> Destination:
+    def _destination(self, device: LibraryDevice | None) -> Destination:
         """Without an array to imitate there is no library to ask, so the result is NumPy's."""
         return host() if device is None else Destination(self, device)
 
-    def _namespace(self, device: Place) -> Any:
+    def _namespace(self, device: LibraryDevice) -> Any:
         return device.xp
 
-    def _constant(self, value: Array, device: Place) -> Tensor:
+    def _constant(self, value: Array, device: LibraryDevice) -> Tensor:
         dtype = device.own_dtype(value.dtype)
         return device.xp.asarray(value.copy(), dtype=dtype, device=device.device)
 
-    def _arange(self, size: Any, device: Place) -> Tensor:
+    def _arange(self, size: Any, device: LibraryDevice) -> Tensor:
         return device.xp.arange(size, dtype=device.xp.int64, device=device.device)
 
     def _astype(self, x: Tensor, dtype: DType) -> Tensor:

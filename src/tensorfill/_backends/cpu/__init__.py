@@ -30,7 +30,7 @@ declare(
         owns=lambda x: type(x) is np.ndarray,
         primitives=tuple(PRIMITIVES),
         like="numpy",
-        list_devices=f"{__name__}.runtime:list_devices",
+        list_devices="tensorfill._runtime.settings:list_devices",
     )
 )
 declare(
@@ -47,4 +47,6 @@ for _rank, _name, _backend, _owns in (
     (5, "dlpack", "DLPACK", lambda x: hasattr(type(x), "__dlpack__")),
     (6, "array_like", "ARRAY_LIKE", _is_array_like),
 ):
-    declare(Declaration(_name, f"{__name__}.exports:{_backend}", _owns, generic_rank=_rank))
+    declare(
+        Declaration(_name, f"tensorfill._sources.exports:{_backend}", _owns, generic_rank=_rank)
+    )

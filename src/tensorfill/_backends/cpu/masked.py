@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tensorfill._backends.cpu.backend import CPU, host_region
-from tensorfill._backends.cpu.exports import HostExport
 from tensorfill._dispatch.backend import Region
 from tensorfill._errors import TargetError, UnsupportedError
 from tensorfill._geometry.regions import Spans
+from tensorfill._sources.exports import HostExport
 from tensorfill._types import Array, DType, Shape
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._backends.cpu.limits import default_cache_limit
 from tensorfill._dispatch.select import host
 from tensorfill._errors import UnsupportedError
+from tensorfill._runtime.limits import default_cache_limit
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.conversion import convert
 

@@ -20,7 +20,7 @@ from tensorfill._values.nested import read_nested
 _TEXT_KINDS = set("UST")
 
 
-class Place(NamedTuple):
+class TextureDevice(NamedTuple):
     device: Any  # A Context, or the caller's `device=`. Text needs no context, so it is read late.
     layout: Layout
 
@@ -48,8 +48,8 @@ class GlBackend(Backend):
     dtypes = DTYPES
     _is_remote = True
 
-    def device(self, x: Texture) -> Place:
-        return Place(context_of(x), x.layout)
+    def device(self, x: Texture) -> TextureDevice:
+        return TextureDevice(context_of(x), x.layout)
 
     def to_numpy(self, x: Texture) -> Array:
         return x.numpy()
@@ -60,10 +60,12 @@ class GlBackend(Backend):
     def fill(self, target: Texture, value: Array) -> None:
         kernels.fill(target, value)
 
-    def full(self, shape: Shape, value: Array, axes: Shape | None, device: Place) -> Texture:
+    def full(
+        self, shape: Shape, value: Array, axes: Shape | None, device: TextureDevice
+    ) -> Texture:
         return kernels.full(device.context(), shape, value, device.layout)
 
-    def upload(self, array: Array, device: Place) -> Texture:
+    def upload(self, array: Array, device: TextureDevice) -> Texture:
         if not array.dtype.isnative:
             array = array.byteswap().view(array.dtype.newbyteorder("="))
         return kernels.upload(device.context(), array, device.layout)
@@ -77,8 +79,8 @@ class GlBackend(Backend):
         kernels.prepare(x, value)
         return launcher
 
-    def _read_device(self, device: Any, template: Texture | None) -> Place:
-        return Place(device, "packed" if template is None else template.layout)
+    def _read_device(self, device: Any, template: Texture | None) -> TextureDevice:
+        return TextureDevice(device, "packed" if template is None else template.layout)
 
     def _defaults_for_full(
         self, fill_value: Any, dtype: DType | None, destination: Destination
@@ -92,7 +94,9 @@ class GlBackend(Backend):
         check_dtype("full", self.name, dtype.base, DTYPES)
         return destination, dtype.newbyteorder("=")
 
-    def _stage(self, shape: Shape, dtype: DType, device: Place, axes: Shape | None = None) -> Array:
+    def _stage(
+        self, shape: Shape, dtype: DType, device: TextureDevice, axes: Shape | None = None
+    ) -> Array:
         raise UnsupportedError(
             "there is no pad_batch kernel for gl; pad on the host, and call gl.upload on the result"
         )

@@ -1,8 +1,8 @@
 """Refusing OpenGL in a process that was forked after it started, where its calls would hang."""
 
-from tensorfill._backends.forks import Driver
 from tensorfill._backends.gl.moderngl_internals import has_made_context
 from tensorfill._errors import DeviceError
+from tensorfill._runtime.forks import Driver
 
 _driver = Driver(has_made_context)
 _driver.watch()

@@ -9,7 +9,7 @@ import pyopencl.array
 
 from tensorfill._backends.opencl import DTYPES, direct, fill, views
 from tensorfill._backends.opencl.devices import named_queue
-from tensorfill._backends.opencl.layouts import dense_layout
+from tensorfill._backends.opencl.geometry import dense_geometry
 from tensorfill._dispatch.backend import Backend, Launcher, Region
 from tensorfill._dispatch.primitives import check_dtype
 from tensorfill._errors import TargetError
@@ -21,7 +21,7 @@ from tensorfill._values.conversion import fit_value
 _location = attrgetter("base_data", "offset", "shape", "strides", "dtype", "queue")
 
 
-class Place(NamedTuple):
+class QueueDevice(NamedTuple):
     queue: Any
     allocator: Any = None
 
@@ -32,17 +32,17 @@ class OpenCLBackend(Backend):
     _is_remote = True
     _advice_on_out = "x is on an OpenCL device; give a PyOpenCL array as out, or pad x.get()"
 
-    def device(self, x: Tensor) -> Place:
-        return Place(views.queue_of(x), x.allocator)
+    def device(self, x: Tensor) -> QueueDevice:
+        return QueueDevice(views.queue_of(x), x.allocator)
 
     def to_numpy(self, x: Tensor) -> Array:
         return fill.download(views.view_of(x, views.queue_of(x)))
 
     def view(self, x: Tensor, window: Window) -> Tensor:
         whole = views.view_of(x, views.queue_of(x))
-        return whole._replace(layout=whole.layout.window(window)).as_array(x.allocator)
+        return whole._replace(geometry=whole.geometry.window(window)).as_array(x.allocator)
 
-    def allocate(self, shape: Shape, dtype: DType, device: Place) -> Tensor:
+    def allocate(self, shape: Shape, dtype: DType, device: QueueDevice) -> Tensor:
         return self._allocate_in_order(shape, dtype, device, None)
 
     def fill(self, target: Tensor, value: Array) -> None:
@@ -59,19 +59,19 @@ class OpenCLBackend(Backend):
         else:
             fill.fill(view, value, views.view_of(mask, view.queue, "where"))
 
-    def full(self, shape: Shape, value: Array, axes: Shape | None, device: Place) -> Tensor:
+    def full(self, shape: Shape, value: Array, axes: Shape | None, device: QueueDevice) -> Tensor:
         queue, allocator = device
         return fill.full(queue, shape, value, axes, allocator).as_array(allocator)
 
-    def upload(self, array: Array, device: Place) -> Tensor:
+    def upload(self, array: Array, device: QueueDevice) -> Tensor:
         return views.upload(device.queue, array).as_array(device.allocator)
 
     def _strides(self, x: Tensor) -> Shape:
         return tuple(map(int, x.strides))
 
     def _writable(self, x: Tensor) -> Region:
-        _, shape, strides, dtype = views.writable_view(x, "the target").layout
-        is_dense = strides == dense_layout(shape, dtype).strides
+        _, shape, strides, dtype = views.writable_view(x, "the target").geometry
+        is_dense = strides == dense_geometry(shape, dtype).strides
         return Region(self, x, shape, dtype, None if is_dense else strides)
 
     def _may_overlap(self, first: Tensor, second: Tensor) -> bool:
@@ -103,17 +103,19 @@ class OpenCLBackend(Backend):
 
         return run
 
-    def _read_device(self, device: Any, template: Tensor | None) -> Place:
-        return Place(named_queue(device) if isinstance(device, str) else device)
+    def _read_device(self, device: Any, template: Tensor | None) -> QueueDevice:
+        return QueueDevice(named_queue(device) if isinstance(device, str) else device)
 
     def _allocate_in_order(
-        self, shape: Shape, dtype: DType, device: Place, axes: Shape | None
+        self, shape: Shape, dtype: DType, device: QueueDevice, axes: Shape | None
     ) -> Tensor:
         check_dtype("allocate", self.name, dtype, DTYPES)
         queue, allocator = device
         return views.allocate(queue, shape, dtype, axes, allocator).as_array(allocator)
 
-    def _stage(self, shape: Shape, dtype: DType, device: Place, axes: Shape | None = None) -> Array:
+    def _stage(
+        self, shape: Shape, dtype: DType, device: QueueDevice, axes: Shape | None = None
+    ) -> Array:
         check_dtype("upload", self.name, dtype, DTYPES)
         views.check_size(device.queue, math.prod(shape) * dtype.itemsize)
         return super()._stage(shape, dtype, device)

@@ -1,4 +1,4 @@
-"""The fast path of an OpenCL fill, which remembers its checks and launches by the array's layout.
+"""The fast path of an OpenCL fill. It remembers its checks and launches by the array's geometry.
 
 Checking anew takes as long as a GPU needs to fill 100 MiB.
 """
@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from tensorfill import _native
 from tensorfill._backends.opencl.commands import submit
-from tensorfill._backends.opencl.layouts import BufferLayout, dense_layout
+from tensorfill._backends.opencl.geometry import Geometry, dense_geometry
 from tensorfill._backends.opencl.programs import Style, program_for
 from tensorfill._backends.opencl.tiling import (
     PATTERN_BYTES,
@@ -19,7 +19,7 @@ from tensorfill._backends.opencl.tiling import (
     as_pattern,
     plan_launches,
 )
-from tensorfill._backends.opencl.views import read_layout
+from tensorfill._backends.opencl.views import read_geometry
 from tensorfill._dispatch.backend import BYTE_MASKS
 from tensorfill._errors import TargetError
 from tensorfill._geometry.regions import check_overlap
@@ -44,16 +44,16 @@ def _are_apart(first: Any, second: Any) -> bool:
     return is_whole and first.int_ptr != second.int_ptr
 
 
-def _layout_inside(location: Location) -> BufferLayout | None:
-    layout, start, stop = read_layout(*location[:-1])
-    return layout if 0 <= start < stop <= location[-1] else None
+def _geometry_inside(location: Location) -> Geometry | None:
+    geometry, start, stop = read_geometry(*location[:-1])
+    return geometry if 0 <= start < stop <= location[-1] else None
 
 
 @lru_cache(maxsize=1024)
 def _launches(
     style: Style, location: Location, value_shape: Shape, where: Location | None, threshold: int
 ) -> tuple[Launch, ...]:
-    target, mask = _layout_inside(location), where and _layout_inside(where)
+    target, mask = _geometry_inside(location), where and _geometry_inside(where)
     if target is None or value_shape not in ((), target.shape[-1:]):
         return ()
     if where and not (mask and mask.shape == target.shape and mask.dtype in BYTE_MASKS):
@@ -63,7 +63,7 @@ def _launches(
         check_overlap(target.shape, target.strides, itemsize, value_shape, where is not None)
     except TargetError:
         return ()
-    source = dense_layout(value_shape, target.dtype)
+    source = dense_geometry(value_shape, target.dtype)
     return plan_launches(style, target, source, mask, WIDEST_CELL, source.nbytes, True, threshold)
 
 

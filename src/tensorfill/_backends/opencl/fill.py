@@ -11,7 +11,7 @@ from tensorfill import _native
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.commands import Command, Copy, read_events, submit, unfinished
 from tensorfill._backends.opencl.errors import translated
-from tensorfill._backends.opencl.layouts import dense_layout
+from tensorfill._backends.opencl.geometry import dense_geometry
 from tensorfill._backends.opencl.programs import Program, program_for
 from tensorfill._backends.opencl.tiling import PATTERN_BYTES, WIDEST_CELL, as_pattern, plan_launches
 from tensorfill._backends.opencl.views import View, allocate, is_write_only, may_overlap, upload
@@ -28,7 +28,7 @@ def place_value(queue: Any, value: Array) -> View:
         value = without_repeats(value)
     if value.nbytes > PATTERN_BYTES:
         return upload(queue, value)
-    return View(queue, value.tobytes(), 0, dense_layout(value.shape, value.dtype), [])
+    return View(queue, value.tobytes(), 0, dense_geometry(value.shape, value.dtype), [])
 
 
 def _readable(view: View, commands: list[Command]) -> View:
@@ -39,11 +39,11 @@ def _readable(view: View, commands: list[Command]) -> View:
     """
     if not is_write_only(view.base):
         return view
-    start, stop = view.layout.extent()
+    start, stop = view.geometry.extent()
     start -= start % WIDEST_CELL  # The elements keep their alignment, and so their wide loads.
     copy = allocate(view.queue, (stop - start,), np.dtype(np.uint8))
     commands.append(Copy(copy.base, view.base, start))
-    return copy._replace(layout=view.layout._replace(offset=view.layout.offset - start))
+    return copy._replace(geometry=view.geometry._replace(offset=view.geometry.offset - start))
 
 
 def write_commands(
@@ -69,9 +69,9 @@ def write_commands(
     is_svm = tuple(not isinstance(each, _NOT_SVM) for each in memories) if has_address else ()
     launches = plan_launches(
         program.style,
-        target.layout,
-        source.layout,
-        mask and mask.layout,
+        target.geometry,
+        source.geometry,
+        mask and mask.geometry,
         math.gcd(WIDEST_CELL, target.address, source.address),
         period,
         not is_new,
@@ -81,7 +81,7 @@ def write_commands(
 
 
 def dense_copy(source: View) -> View:
-    copy = allocate(source.queue, source.layout.shape, source.layout.dtype)
+    copy = allocate(source.queue, source.geometry.shape, source.geometry.dtype)
     commands = write_commands(program_for(source.queue), copy, source, is_new=True)
     submit(source.queue, commands, (copy.events, source.events))
     return copy
@@ -89,14 +89,14 @@ def dense_copy(source: View) -> View:
 
 def download(view: View) -> Array:
     """Return a copy in host memory. Unlike the other operations, this waits for the device."""
-    result = _native.empty(view.layout.shape, view.layout.dtype)
+    result = _native.empty(view.geometry.shape, view.geometry.dtype)
     if view.base is None:
         return result
     hidden = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_WRITE_ONLY
     is_readable = isinstance(view.base, cl.MemoryObjectHolder) and not view.base.flags & hidden
-    if not is_readable or view.layout.strides != result.strides:
+    if not is_readable or view.geometry.strides != result.strides:
         view = dense_copy(view)
-    data, offset = result.reshape(-1).view(np.uint8), view.layout.offset
+    data, offset = result.reshape(-1).view(np.uint8), view.geometry.offset
     try:
         pending = unfinished(view.events)
         cl.enqueue_copy(view.queue, data, view.base, src_offset=offset, wait_for=pending)

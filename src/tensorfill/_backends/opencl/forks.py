@@ -4,8 +4,8 @@ import sys
 import time
 from typing import Any
 
-from tensorfill._backends.forks import Driver
 from tensorfill._errors import DeviceError
+from tensorfill._runtime.forks import Driver
 
 _PROBE_SECONDS = 3.0
 

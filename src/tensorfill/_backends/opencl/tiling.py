@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tensorfill import _native
-from tensorfill._backends.opencl.layouts import BufferLayout
+from tensorfill._backends.opencl.geometry import Geometry
 from tensorfill._backends.opencl.programs import Style
 from tensorfill._values.dtypes import live_spans
 
@@ -76,9 +76,9 @@ def as_pattern(value: bytes) -> bytes:
 @lru_cache(maxsize=1024)
 def plan_launches(
     style: Style,
-    target: BufferLayout,
-    source: BufferLayout,
-    mask: BufferLayout | None,
+    target: Geometry,
+    source: Geometry,
+    mask: Geometry | None,
     alignment: int,
     period: int,
     keeps_gaps: bool,

@@ -10,7 +10,7 @@ import pyopencl.array
 
 from tensorfill._backends.opencl import forks
 from tensorfill._backends.opencl.errors import DeviceMemoryError, translated
-from tensorfill._backends.opencl.layouts import BufferLayout, dense_layout
+from tensorfill._backends.opencl.geometry import Geometry, dense_geometry
 from tensorfill._errors import DeviceError, TargetError
 from tensorfill._types import Array, DType, Shape
 
@@ -21,11 +21,11 @@ class View(NamedTuple):
     queue: Any
     base: Any  # This is a buffer or an SVM pointer, or None if the view has no bytes.
     address: int  # This is `base`'s host address, or 0 for memory that the driver has aligned.
-    layout: BufferLayout
+    geometry: Geometry
     events: list[Any]  # This is the array's own list, which all its views share.
 
     def as_array(self, allocator: Any = None) -> Any:
-        offset, shape, strides, dtype = self.layout
+        offset, shape, strides, dtype = self.geometry
         return pyopencl.array.Array(
             self.queue,
             shape,
@@ -51,21 +51,21 @@ def _host_address(base: Any, flags: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def read_layout(
+def read_geometry(
     offset: int, shape: Shape, strides: tuple[int, ...], dtype: DType
-) -> tuple[BufferLayout, int, int]:
-    """Return the layout and the start and stop of its bytes, all in Python ints.
+) -> tuple[Geometry, int, int]:
+    """Return the geometry and the start and stop of its bytes, all in Python ints.
 
     PyOpenCL keeps whatever integers it was given, and NumPy's would overflow.
     """
-    layout = BufferLayout(int(offset), tuple(map(int, shape)), tuple(map(int, strides)), dtype)
-    return layout, *(layout.extent() if layout.nbytes else (0, 0))
+    geometry = Geometry(int(offset), tuple(map(int, shape)), tuple(map(int, strides)), dtype)
+    return geometry, *(geometry.extent() if geometry.nbytes else (0, 0))
 
 
 def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = False) -> View:
     """Return a checked view of the PyOpenCL array `x`, for commands on `queue`."""
     forks.check(queue)
-    layout, start, stop = read_layout(x.offset, x.shape, x.strides, x.dtype)
+    geometry, start, stop = read_geometry(x.offset, x.shape, x.strides, x.dtype)
     base = x.base_data if stop > start else None
     is_buffer = isinstance(base, cl.MemoryObjectHolder)
     context, flags = (x.base_data.context, x.base_data.flags) if is_buffer else (x.context, 0)
@@ -75,7 +75,7 @@ def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = F
             "make the arrays and the queue in one context"
         )
     if base is None:
-        return View(queue, None, 0, layout, x.events)
+        return View(queue, None, 0, geometry, x.events)
     if start < 0 or stop > base.size:
         raise TargetError(
             f"{name} spans bytes {start} to {stop} of a buffer of {base.size}; "
@@ -83,7 +83,7 @@ def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = F
         )
     if is_written and flags & _READ_ONLY:
         raise TargetError(f"{name} is in a READ_ONLY buffer; use full_like, or a READ_WRITE one")
-    return View(queue, base, _host_address(base, flags), layout, x.events)
+    return View(queue, base, _host_address(base, flags), geometry, x.events)
 
 
 def writable_view(x: Any, name: str) -> View:
@@ -109,7 +109,7 @@ def may_overlap(first: View, second: View) -> bool:
     (owner, origin), (other_owner, other_origin) = _allocation(first), _allocation(second)
     if owner != other_owner:
         return False
-    (start, stop), (other_start, other_stop) = first.layout.extent(), second.layout.extent()
+    (start, stop), (other_start, other_stop) = first.geometry.extent(), second.geometry.extent()
     are_buffers = all(isinstance(view.base, cl.MemoryObjectHolder) for view in (first, second))
     if are_buffers and first.base.int_ptr != second.base.int_ptr:
         # OpenCL leaves two buffers over the same memory undefined, whichever bytes are touched.
@@ -143,7 +143,7 @@ def allocate(
             base = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
     except cl.Error as error:
         raise translated(error, f"allocate {size} bytes") from error
-    return View(queue, base, address, dense_layout(shape, dtype, axes), [])
+    return View(queue, base, address, dense_geometry(shape, dtype, axes), [])
 
 
 def upload(queue: Any, array: Array) -> View:
@@ -161,4 +161,4 @@ def upload(queue: Any, array: Array) -> View:
             base = cl.Buffer(queue.context, flags, hostbuf=data)
         except cl.Error as error:
             raise translated(error, f"upload {array.nbytes} bytes") from error
-    return View(queue, base, 0, dense_layout(array.shape, array.dtype), [])
+    return View(queue, base, 0, dense_geometry(array.shape, array.dtype), [])

@@ -8,12 +8,13 @@ import torch
 
 from tensorfill import _native
 from tensorfill._backends.cpu.backend import CPU, host_region
-from tensorfill._backends.torch import memory, private, rows, tensors, transport
+from tensorfill._backends.torch import memory, private, rows, tensors
 from tensorfill._backends.torch.operators import TorchOperators
 from tensorfill._dispatch import composite
 from tensorfill._dispatch.backend import Destination, Region
 from tensorfill._dispatch.items import Items, Runs
 from tensorfill._errors import DeviceError, TargetError, UnsupportedError, quote
+from tensorfill._frameworks.torch import transport
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.regions import padded_shape
 from tensorfill._geometry.shapes import is_concrete
@@ -236,7 +237,7 @@ class TorchBackend(TorchOperators):
         return [Runs(x.values(), starts, stops, axis)]
 
     def _block_mask(self, blocks: Any, device: Any) -> Any:
-        return load("tensorfill._backends.torch.flex:block_mask")(
+        return load("tensorfill._frameworks.torch.flex:block_mask")(
             blocks, memory.real_device(device)
         )
 

@@ -7,8 +7,8 @@ import torch
 
 from tensorfill import _native
 from tensorfill._backends.torch import private, tensors
-from tensorfill._backends.torch.transport import MIN_SHARED_BYTES
 from tensorfill._errors import DeviceError
+from tensorfill._frameworks.torch.transport import MIN_SHARED_BYTES
 from tensorfill._types import Array, DType, Shape, Tensor
 
 CPU = torch.device("cpu")

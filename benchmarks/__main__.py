@@ -1,0 +1,13 @@
+"""`python -m benchmarks` is `tensorfill bench` with the groups of this folder added."""
+
+import argparse
+
+from tensorfill._cli import bench
+
+# Each is a module of this folder with a list ROWS. They take minutes, so they run only by name.
+GROUPS = ("webgl",)
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+groups = bench.GROUPS | {name: bench.Group(f"benchmarks.{name}", is_long=True) for name in GROUPS}
+bench.configure(parser, groups)
+bench.run(parser.parse_args(), groups)

@@ -1,0 +1,1 @@
+"""Reading and checking the arguments that the calls share."""

@@ -1,0 +1,142 @@
+"""The options of `pad_batch` that decide the padded shape."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypedDict, get_args
+
+from tensorfill._arguments.reading import read_side
+from tensorfill._dispatch.select import is_symbolic_size
+from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.shapes import as_integer, as_size
+from tensorfill._geometry.sizes import padded_size, read_buckets
+from tensorfill._types import Cast, Side, TooLong
+
+_TOO_LONG = get_args(TooLong)
+
+
+class LayoutOptions(TypedDict, total=False):
+    """To a type checker, the keywords of `pad_batch` that do not decide the kind of result."""
+
+    axis: int | tuple[int, ...]
+    side: Side | tuple[Side, ...]
+    length: int | tuple[int | None, ...] | None
+    max_length: int | tuple[int | None, ...] | None
+    multiple_of: int | tuple[int, ...]
+    buckets: Sequence[int] | tuple[Sequence[int] | None, ...] | None
+    too_long: TooLong
+    cast: Cast
+
+
+class AxisOptions(NamedTuple):
+    axis: int
+    side: Side
+    length: int | None
+    multiple_of: int
+    buckets: tuple[int, ...] | None
+    limit: int | None  # The most elements that an item may keep.
+    limit_name: str  # The option that set it.
+
+    def size_for(self, longest: int) -> int:
+        """The padded size, once nothing is longer than the limit."""
+        if self.length is not None:
+            return self.length
+        is_rounded = self.multiple_of != 1 or self.buckets
+        return padded_size(longest, self.multiple_of, self.buckets) if is_rounded else longest
+
+
+class PadOptions(NamedTuple):
+    axes: tuple[AxisOptions, ...]
+    too_long: TooLong
+    has_columns: bool  # `axis` was a tuple, so the lengths have a column for each.
+
+
+def check_too_long(too_long: Any, choices: Sequence[str]) -> None:
+    if not (isinstance(too_long, str) and too_long in choices):
+        raise ShapeError(f"too_long is {quote(too_long)}; it must be one of {', '.join(choices)}")
+
+
+def _per_axis(value: Any, count: int, name: str) -> Any:
+    if not (isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0):
+        return (value,) * count
+    if len(value) != count:
+        axes = "1 axis" if count == 1 else f"{count} axes"
+        raise ShapeError(f"{name} has {len(value)} values for {axes}; give one, or one each")
+    return value
+
+
+def _buckets_per_axis(buckets: Any, count: int) -> Any:
+    is_nested = isinstance(buckets, tuple | list) and any(
+        each is None or isinstance(each, Sequence) or getattr(each, "ndim", 0) for each in buckets
+    )
+    return _per_axis(buckets, count, "buckets") if is_nested else (buckets,) * count
+
+
+def _read_limit(given: Any, name: str) -> Any:
+    return given if given is None or is_symbolic_size(given) else as_size(given, name)
+
+
+def _read_axis(
+    axis: Any, side: Any, length: Any, max_length: Any, multiple_of: Any, buckets: Any
+) -> AxisOptions:
+    length, sizes = _read_limit(length, "length"), read_buckets(buckets)
+    if length is not None and sizes is not None:
+        raise ShapeError("length and buckets both give the padded size; give one")
+    limits = {
+        "length": length,
+        "max_length": _read_limit(max_length, "max_length"),
+        "buckets[-1]": sizes and sizes[-1],
+    }
+    given = [(limit, name) for name, limit in limits.items() if limit is not None]
+    return AxisOptions(
+        as_integer(axis, "axis"),
+        read_side(side),
+        length,
+        as_size(multiple_of, "multiple_of", 1),
+        sizes,
+        *min(given, key=lambda pair: pair[0], default=(None, "")),
+    )
+
+
+def _read_options(
+    axis: Any,
+    side: Any,
+    length: Any,
+    max_length: Any,
+    multiple_of: Any,
+    buckets: Any,
+    too_long: Any,
+) -> PadOptions:
+    check_too_long(too_long, _TOO_LONG)
+    has_columns = isinstance(axis, tuple | list)
+    axes = axis if has_columns else (axis,)
+    if not axes:
+        raise ShapeError("axis is empty; name at least one axis that varies")
+    given = {"side": side, "length": length, "max_length": max_length, "multiple_of": multiple_of}
+    columns = [_per_axis(value, len(axes), name) for name, value in given.items()]
+    options = map(_read_axis, axes, *columns, _buckets_per_axis(buckets, len(axes)))
+    return PadOptions(tuple(options), too_long, has_columns)
+
+
+_read_cached_options = lru_cache(maxsize=64)(_read_options)
+
+
+def read_options(
+    axis: Any,
+    side: Any,
+    length: Any,
+    max_length: Any,
+    multiple_of: Any,
+    buckets: Any,
+    too_long: Any,
+) -> PadOptions:
+    # The cache cannot tell 1 from True or 1.0, so it sees only exact types.
+    is_cacheable = (
+        (type(axis) is int or (type(axis) is tuple and set(map(type, axis)) == {int}))
+        and type(multiple_of) is int
+        and type(side) is type(too_long) is str
+        and (length is None or type(length) is int)
+        and (max_length is None or type(max_length) is int)
+        and buckets is None
+    )
+    read = _read_cached_options if is_cacheable else _read_options
+    return read(axis, side, length, max_length, multiple_of, buckets, too_long)

@@ -1,0 +1,261 @@
+"""A collate function that pads, stacks or joins each field of a list of samples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Unpack, overload
+
+from tensorfill._collate.carried_masks import write_mask
+from tensorfill._collate.columns import Column, DTypePolicy
+from tensorfill._collate.field import (
+    UNNAMED,
+    CollatorOptions,
+    Field,
+    Rule,
+    call_text,
+    check_names,
+    read_rule,
+)
+from tensorfill._collate.samples import (
+    Path,
+    Table,
+    check_present,
+    in_field,
+    is_absent,
+    path_text,
+    read_table,
+)
+from tensorfill._collate.workers import enter_worker, hand_over, in_worker
+from tensorfill._dispatch.backend import Destination
+from tensorfill._dispatch.select import find_destination, find_dtype_backend
+from tensorfill._errors import FillValueError, ShapeError, TensorfillError, UnsupportedError
+from tensorfill._frameworks.entry import untraced
+
+
+class _Schema(NamedTuple):
+    """The rules for the fields of one mapping or tuple, and for those nested in it."""
+
+    rules: dict[Any, "Rule | _Schema"]
+    masks: dict[Any, Any]
+    optional: frozenset[Any]
+
+
+class _Node(NamedTuple):
+    """One mapping or tuple of the batch, read and not yet written."""
+
+    fields: dict[Any, "Column | _Node | None"]  # None keeps the place of a carried mask.
+    schema: _Schema
+    table: Table
+
+
+def check_mappings(fill_values: object, masks: object) -> None:
+    if not isinstance(masks, Mapping | None):
+        raise UnsupportedError("masks maps each mask to its field: {'attention_mask': 'ids'}")
+    if not isinstance(fill_values, Mapping):
+        raise UnsupportedError("fill_values maps each field to its pad value: {'input_ids': 0}")
+
+
+def _copied(tree: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {
+        name: _copied(each) if isinstance(each, Mapping) else each for name, each in tree.items()
+    }
+
+
+def _read_schema(
+    fill_values: dict[Any, Any], masks: dict[Any, Any], options: Mapping[str, Any], path: Path
+) -> _Schema:
+    rules: dict[Any, Rule | _Schema] = {}
+    masks, optional = dict(masks), set()
+    for name, given in fill_values.items():
+        if isinstance(given, dict):
+            inner_masks = masks.pop(name) if isinstance(masks.get(name), dict) else {}
+            rules[name] = _read_schema(given, inner_masks, options, (*path, name))
+            continue
+        field = given if isinstance(given, Field) else Field(given)
+        try:
+            rules[name] = read_rule(field, options)
+        except FillValueError:
+            where = path_text((*path, name))
+            raise FillValueError(f"the pad value of {where} is unset (None); give one") from None
+        except TensorfillError as error:
+            raise in_field(error, (*path, name)) from None
+        if field._optional:
+            optional.add(name)
+    padded = [
+        name for name, rule in rules.items() if isinstance(rule, Rule) and rule.combine == "pad"
+    ]
+    for name, described in masks.items():
+        if described not in padded or name in rules:
+            raise ShapeError(
+                f"mask {path_text((*path, name))} of {described!r} must describe a padded field "
+                f"and not be one; the padded fields are {padded}"
+            )
+    optional |= {name for name, described in masks.items() if described in optional}
+    return _Schema(rules, masks, frozenset(optional))
+
+
+def _read_node(table: Table, schema: _Schema, path: Path, found: list[Column]) -> _Node:
+    """Read every column, and add it to `found`."""
+    rules, masks, optional = schema
+    columns = table.columns or {name: [] for name in rules if name not in optional}
+    for name in rules:
+        if name not in columns and name not in optional:
+            raise ShapeError(
+                f"the samples lack the field {path_text((*path, name))}; they have {list(columns)}"
+            )
+    fields: dict[Any, Column | _Node | None] = {}
+    for name, given in columns.items():
+        rule, where = rules.get(name, UNNAMED), (*path, name)
+        if name in masks:
+            fields[name] = None
+        elif isinstance(rule, _Schema):
+            fields[name] = _read_node(read_table(given, rule.optional, where), rule, where, found)
+        elif name not in optional or not is_absent(given):
+            if name in optional and rule.combine != "list":
+                check_present(given, where)
+            try:
+                column = fields[name] = Column(given, rule, where)
+            except TensorfillError as error:
+                raise in_field(error, where) from None
+            found.append(column)
+    return _Node(fields, schema, table)
+
+
+def _write_node(node: _Node, places: dict[Column, Destination], policy: DTypePolicy | None) -> Any:
+    result: dict[Any, Any] = {}
+    for name, field in node.fields.items():
+        if isinstance(field, Column):
+            try:
+                result[name] = field.write(places[field], policy)
+            except TensorfillError as error:
+                raise in_field(error, field.path) from None
+        else:
+            result[name] = None if field is None else _write_node(field, places, policy)
+    for name, described in node.schema.masks.items():
+        if not isinstance(field := node.fields.get(described), Column):
+            result.pop(name, None)
+            continue
+        try:
+            result[name] = write_mask(field, node.table.columns.get(name), places[field])
+        except TensorfillError as error:
+            raise in_field(error, (*field.path[:-1], name)) from None
+    return tuple(result.values()) if node.table.is_tuple else result
+
+
+class Collator:
+    """Turns samples into a batch of tensors, as a DataLoader's `collate_fn`. It is picklable.
+
+    It takes a list of mappings or of tuples, a mapping of columns, or a table of any library that
+    exports Arrow or of pandas. The batch is a dict, or for tuples a tuple with the new masks last.
+    Fields that `fill_values` does not name are stacked if they hold numbers, and are otherwise
+    passed on as lists. All tensors are of one kind: that of `like`, or of the first tensor.
+
+    Parameters
+    ----------
+    fill_values : mapping
+        For a field's name or position: its pad value, a `Field`, or such a mapping for the fields
+        that are nested in it.
+    masks : mapping, optional
+        For each int64 mask, the padded field that it describes. It nests as `fill_values` does.
+        Where the samples carry a field of the mask's name and lengths, its zeros stay zeros.
+    **pad_batch_options
+        `dtype`, and any option of `pad_batch` but `out`. They apply to the named fields.
+
+    Raises
+    ------
+    FillValueError
+        A pad value is None. In a call: a dtype cannot hold an element or a pad value.
+    ShapeError
+        A mask describes no padded field, or an option is wrong. In a call: the samples differ in
+        their fields, or in a shape that is not padded. The message names the field and the sample.
+    UnsupportedError
+        An option is unknown. In a call: the samples are not of the forms above.
+
+    Examples
+    --------
+    >>> collate = tensorfill.Collator({"ids": 0}, masks={"mask": "ids"})
+    >>> batch = collate([{"ids": [5, 6], "label": 1}, {"ids": [7], "label": 0}])
+    >>> {name: field.tolist() for name, field in batch.items()}
+    {'ids': [[5, 6], [7, 0]], 'label': [1, 0], 'mask': [[1, 1], [1, 0]]}
+    >>> tensorfill.Collator({0: -1})([([5, 6], 0.5), ([7], 1.0)])
+    (array([[ 5,  6],
+           [ 7, -1]]), array([0.5, 1. ]))
+    """
+
+    __module__ = "tensorfill"
+
+    @untraced
+    def __init__(
+        self,
+        fill_values: Mapping[Any, Any],
+        *,
+        masks: Mapping[Any, Any] | None = None,
+        **pad_batch_options: Unpack[CollatorOptions],
+    ) -> None:
+        check_mappings(fill_values, masks)
+        check_names("Collator", pad_batch_options)
+        self._fill_values, self._masks = _copied(fill_values), _copied(masks or {})
+        self._options: dict[str, Any] = dict(pad_batch_options)
+        read_rule(
+            Field(**self._options), {}
+        )  # The options must be right even if no field has them.
+        self._schema = _read_schema(self._fill_values, self._masks, self._options, ())
+
+    def __repr__(self) -> str:
+        masks = {"masks": self._masks} if self._masks else {}
+        return call_text("Collator", [repr(self._fill_values)], masks | self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"fill_values": self._fill_values, "masks": self._masks, **self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Collator.__init__(self, **state)
+
+    @overload
+    def __call__(
+        self, samples: Sequence[Mapping[Any, Any]] | Mapping[Any, Any]
+    ) -> dict[Any, Any]: ...
+    @overload
+    def __call__(self, samples: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]: ...
+    @overload
+    def __call__(self, samples: Any) -> Any: ...
+    @untraced
+    def __call__(self, samples: Any) -> Any:
+        return hand_over(*self._collate(read_table(samples, self._schema.optional)))
+
+    def _collate(
+        self, table: Table, policy: DTypePolicy | None = None
+    ) -> tuple[Any, Destination, bool]:
+        """Return the batch, the place of its tensors, and whether this process is a worker."""
+        is_worker = enter_worker()
+        columns: list[Column] = []
+        node = _read_node(table, self._schema, (), columns)
+        if table.may_be_uneven and len(set(map(len, columns))) > 1:
+            sizes = ", ".join(f"{path_text(each.path)}: {len(each)}" for each in columns)
+            raise ShapeError(f"a mapping must hold columns of one length, not {{{sizes}}}")
+        # One destination serves all fields, so that a label beside a tensor becomes a tensor too.
+        template, dtype = None, self._options.get("dtype")
+        for each in columns:
+            if template is None and each.items is not None and each.rule.place is None:
+                template = each.items.template
+            spelled = each.rule.spelled_dtype
+            if spelled is not None and each.rule.place is None and find_dtype_backend(spelled):
+                dtype = spelled
+        common = find_destination(
+            self._options.get("like"), self._options.get("device"), dtype, template
+        )
+        places = {}
+        for each in columns:
+            place = common if each.rule.place is None else _own_place(each, template)
+            places[each] = in_worker(place) if is_worker else place
+        return _write_node(node, places, policy), common, is_worker
+
+
+def _own_place(column: Column, template: Any) -> Destination:
+    assert column.rule.place is not None
+    assert column.items is not None
+    own = column.items.template
+    try:
+        return find_destination(
+            *column.rule.place, column.rule.spelled_dtype, template if own is None else own
+        )
+    except TensorfillError as error:
+        raise in_field(error, column.path) from None

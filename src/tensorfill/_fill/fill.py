@@ -1,0 +1,174 @@
+"""Fills of existing tensors, at once or from a plan."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorfill import _native
+from tensorfill._arguments.reading import read_input
+from tensorfill._arguments.targets import open_region, value_for, write
+from tensorfill._dispatch.backend import Launcher
+from tensorfill._dispatch.fast_paths import enabled
+from tensorfill._dispatch.select import backend_of
+from tensorfill._errors import UnsupportedError
+from tensorfill._frameworks.entry import is_eager, traceable, untraced
+from tensorfill._types import Cast
+
+Target = TypeVar("Target")
+
+
+def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "checked") -> Target:
+    """Store `fill_value` in every element of `x`, or in those that `where` selects.
+
+    No other byte is written, and a call that raises an error has written nothing.
+
+    Parameters
+    ----------
+    x : tensor
+        Any writable strided view, so a window is a slice.
+    fill_value : scalar or array-like
+        It broadcasts to `x`. A torch tensor that requires grad gets its gradient.
+    where : array-like, optional
+        Booleans, or integers that are all 0 or 1, that broadcast to `x`.
+    cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
+        What may happen to a value that the dtype cannot hold exactly.
+
+    Returns
+    -------
+    tensor
+        `x` itself.
+
+    Raises
+    ------
+    FillValueError
+        The dtype cannot hold the value under `cast`.
+    ShapeError
+        The value or `where` does not broadcast to `x`.
+    TargetError
+        `x` is read-only, or elements that share memory would get different values.
+    UnsupportedError
+        `x` is not a tensor, or `where` is not a mask.
+
+    Examples
+    --------
+    >>> x = np.zeros((2, 4), "int8")
+    >>> _ = tensorfill.fill(x[:, 1:], 7, where=[True, False, True])
+    >>> x
+    array([[0, 7, 0, 7],
+           [0, 7, 0, 7]], dtype=int8)
+    """
+    is_array = type(x) is np.ndarray and "fill" in enabled and is_eager()
+    if not (is_array and _native.try_fill(x, fill_value, where, cast)):
+        _fill(x, fill_value, where, cast)
+    return x
+
+
+@traceable
+def _fill(x: Any, fill_value: Any, where: Any, cast: Cast) -> None:
+    backend = backend_of(x)
+    if where is not None and type(where) is not np.ndarray:
+        where = read_input(where, "where")[1]
+    value = value_for(backend, x, fill_value, cast)
+    if not ("fill" in enabled and backend._try_fill(x, value, where)):
+        write(backend, x, value, where)
+
+
+class FillPlan:
+    """A fill that has been checked and compiled. `prepare_fill` makes one.
+
+    It keeps its target alive, and follows it if the target is resized.
+
+    Examples
+    --------
+    >>> x = np.zeros(2)
+    >>> plan = tensorfill.prepare_fill(x, "-inf")
+    >>> plan.run()
+    >>> x
+    array([-inf, -inf])
+    """
+
+    __module__ = "tensorfill"
+    __slots__ = ("_launch",)
+
+    def __init__(self, launch: Launcher) -> None:
+        self._launch = launch
+
+    @untraced
+    def run(self, *, wait_for: Any = None) -> Any:
+        """Fill the target.
+
+        Parameters
+        ----------
+        wait_for : list of pyopencl.Event, optional
+            Events that must finish first. Only for an OpenCL array.
+
+        Returns
+        -------
+        pyopencl.Event or None
+            The fill's event on OpenCL.
+
+        Raises
+        ------
+        TargetError
+            The target has become read-only or has changed its dtype.
+        UnsupportedError
+            `wait_for` is given for another kind of tensor.
+
+        Examples
+        --------
+        >>> tensorfill.prepare_fill(bytearray(4), 255).run()
+        """
+        return self._launch(wait_for)
+
+
+@untraced
+def prepare_fill(
+    x: Any, /, fill_value: Any, *, cast: Cast = "checked", compile_context: Any = None
+) -> FillPlan:
+    """Do a fill's checks and compiling now, and write nothing until the plan runs.
+
+    Parameters
+    ----------
+    x : tensor
+        The target, as for `fill`.
+    fill_value : scalar or array-like
+        The plan keeps a copy of it.
+    cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
+        What may happen to a value that the dtype cannot hold exactly.
+    compile_context : tensorfill.opencl.CompileContext, optional
+        Where an OpenCL array's kernels are compiled and kept.
+
+    Returns
+    -------
+    FillPlan
+        Each call of its `run` fills `x`.
+
+    Raises
+    ------
+    FillValueError, ShapeError, TargetError, UnsupportedError
+        As for `fill`.
+
+    Examples
+    --------
+    >>> x = np.zeros(3, "uint8")
+    >>> plan = tensorfill.prepare_fill(x, 9)
+    >>> x
+    array([0, 0, 0], dtype=uint8)
+    >>> plan.run()
+    >>> x
+    array([9, 9, 9], dtype=uint8)
+    """
+    backend = backend_of(x)
+    value = value_for(backend, x, fill_value, cast)
+    value = value if isinstance(value, np.ndarray) else backend.to_numpy(value)
+    value = open_region(backend, x, value, is_partial=False)[1].copy()
+    if (launch := backend._prepare_fill(x, value, compile_context)) is not None:
+        return FillPlan(launch)
+
+    def run(wait_for: Any) -> None:
+        if wait_for:
+            raise UnsupportedError(f"wait_for is for OpenCL arrays, not for {backend.name}")
+        if not ("fill" in enabled and backend._try_fill(x, value, None)):
+            write(backend, x, value)
+
+    return FillPlan(run)

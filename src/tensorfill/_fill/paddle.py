@@ -1,0 +1,201 @@
+"""Paddle's fill operators."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+from tensorfill._arguments.reading import as_tensor, read_integers, read_sizes
+from tensorfill._batch.ragged import Ragged
+from tensorfill._dispatch.select import backend_of, find_backend, find_destination
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._fill.full import full_in
+from tensorfill._frameworks.entry import untraced
+from tensorfill._geometry.shapes import as_integer
+
+# VarType in Paddle's framework.proto. Its newer DataType enum is numbered differently.
+_DTYPE_CODES = {
+    0: "bool",
+    1: "int16",
+    2: "int32",
+    3: "int64",
+    4: "float16",
+    5: "float32",
+    6: "float64",
+    19: "uintp",
+    20: "uint8",
+    21: "int8",
+    22: "bfloat16",
+    23: "complex64",
+    24: "complex128",
+    32: "float8_e4m3fn",
+    33: "float8_e5m2",
+    36: "uint16",
+    37: "uint32",
+    38: "uint64",
+}
+
+
+def _spelling(dtype: Any) -> Any:
+    if not isinstance(dtype, Integral) or isinstance(dtype, bool):
+        return dtype
+    if dtype not in _DTYPE_CODES:
+        codes = ", ".join(f"{code} ({name})" for code, name in _DTYPE_CODES.items())
+        raise UnsupportedError(f"dtype code {quote(dtype)} is no element type; they are {codes}")
+    return _DTYPE_CODES[int(dtype)]
+
+
+def _first_element(tensor: Any) -> int:
+    sizes = read_integers(tensor, "shape_tensor_list")
+    if sizes.size == 0:
+        raise ShapeError("shape_tensor_list has an empty tensor; each gives one size")
+    return int(sizes.flat[0])
+
+
+@untraced
+def fill_constant(
+    *,
+    shape: Any = (),
+    value: Any = 0.0,
+    dtype: Any = 5,
+    shape_tensor: Any = None,
+    shape_tensor_list: Any = (),
+    str_value: str = "",
+    value_tensor: Any = None,
+    force_cpu: bool = False,
+    like: Any = None,
+    device: Any = None,
+) -> Any:
+    """Return a constant tensor, as Paddle's `fill_constant` operator does.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        The shape, unless one of the next two is given.
+    value : scalar, default 0.0
+        The value under ``cast="truncate"``, unless `value_tensor` or `str_value` is given.
+    dtype : int or dtype, default 5
+        A code of Paddle's VarType, where 5 is float32, or any dtype.
+    shape_tensor : tensor, optional
+        The shape. It comes before `shape_tensor_list`.
+    shape_tensor_list : sequence of tensors, optional
+        One size in each.
+    str_value : str, optional
+        The value as text, which keeps all digits of a large integer.
+    value_tensor : tensor, optional
+        One element. It comes before `str_value`.
+    force_cpu : bool, default False
+        Whether the result is in host memory whatever the device.
+    like, device : optional
+        As for `full`. By default those of the first input tensor that is not NumPy's.
+
+    Returns
+    -------
+    tensor
+        The constant.
+
+    Raises
+    ------
+    FillValueError, ShapeError, DeviceError
+        As for `full`.
+    UnsupportedError
+        The dtype's code is unknown.
+
+    Examples
+    --------
+    >>> from tensorfill import paddle
+    >>> paddle.fill_constant(shape=[2], str_value="9007199254740993", dtype=3)
+    array([9007199254740993, 9007199254740993])
+    """
+    inputs = []
+    if value_tensor is not None:
+        value = as_tensor(value_tensor, "value_tensor")
+        if math.prod(given := backend_of(value).shape(value)) != 1:
+            raise FillValueError(f"value_tensor has shape {given}; it must have one element")
+        inputs.append(value)
+    elif str_value:
+        value = str_value
+    if shape_tensor is not None:
+        shape = shape_tensor
+        inputs.append(shape_tensor)
+    elif shape_tensor_list is not None and len(shape_tensor_list):
+        shape = [_first_element(tensor) for tensor in shape_tensor_list]
+        inputs.extend(shape_tensor_list)
+    return _constant(shape, value, dtype, like, device, inputs, force_cpu)
+
+
+@untraced
+def fill_constant_batch_size_like(
+    x: Any,
+    /,
+    *,
+    shape: Any,
+    value: Any = 0.0,
+    dtype: Any = 5,
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
+    like: Any = None,
+    device: Any = None,
+) -> Any:
+    """Return a constant tensor of `shape`, with one size taken from `x`.
+
+    Parameters
+    ----------
+    x : tensor or Ragged
+        For a Ragged, size 0 is the number of sequences in its last level.
+    shape : sequence of int
+        The shape. Its entry `output_dim_idx` is replaced.
+    value, dtype, like, device : optional
+        As for `fill_constant`.
+    input_dim_idx, output_dim_idx : int, default 0
+        The axis of `x` that gives the size, and the axis of the result that gets it.
+
+    Returns
+    -------
+    tensor
+        By default of the kind and device of `x`.
+
+    Raises
+    ------
+    ShapeError
+        An index is out of range, or the shape is wrong.
+    FillValueError, UnsupportedError, DeviceError
+        As for `fill_constant`.
+
+    Examples
+    --------
+    >>> from tensorfill import paddle
+    >>> ragged = tensorfill.Ragged(np.zeros((5, 7)), [0, 2, 5])
+    >>> paddle.fill_constant_batch_size_like(ragged, shape=[-1, 3], value=1.5).shape
+    (2, 3)
+    """
+    tensor = x.values if isinstance(x, Ragged) else as_tensor(x, "x")
+    given, sizes = list(backend_of(tensor).shape(tensor)), list(read_sizes(shape))
+    if isinstance(x, Ragged):
+        given[0] = len(x)
+    source = _index(input_dim_idx, "input_dim_idx", "x", len(given))
+    sizes[_index(output_dim_idx, "output_dim_idx", "shape", len(sizes))] = given[source]
+    return _constant(sizes, value, dtype, like, device, [tensor], force_cpu=False)
+
+
+def _index(given: Any, name: str, owner: str, rank: int) -> int:
+    index = as_integer(given, name)
+    if not 0 <= index < rank:
+        raise ShapeError(f"{name} is {quote(index)}, and {owner} has {rank} axes, counted from 0")
+    return index
+
+
+def _constant(
+    shape: Any, value: Any, dtype: Any, like: Any, device: Any, inputs: list[Any], force_cpu: bool
+) -> Any:
+    spelling = _spelling(dtype)
+    # The first input that is not NumPy's gives its kind and device, as in full_like.
+    owners = ((tensor, find_backend(tensor)) for tensor in inputs)
+    kinds = (
+        tensor
+        for tensor, kind in owners
+        if kind and kind._has_own_result_type and kind.name != "cpu"
+    )
+    destination = find_destination(
+        like, "cpu" if force_cpu else device, spelling, next(kinds, None)
+    )
+    return full_in(destination, shape, value, spelling, "C", "truncate")

@@ -1,0 +1,1 @@
+"""What a framework needs beyond kernels: torch's compiler, its loaders and flex attention."""

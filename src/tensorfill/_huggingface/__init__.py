@@ -1,0 +1,1 @@
+"""The collators for transformers."""

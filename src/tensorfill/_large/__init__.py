@@ -1,0 +1,1 @@
+"""Constant arrays that are larger than memory: lazy ones, and .npy files."""

@@ -1,0 +1,1 @@
+"""Masks, positions and offsets, which all follow from where items lie."""

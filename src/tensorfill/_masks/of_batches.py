@@ -1,0 +1,156 @@
+"""Computes a Batch's offsets, segment numbers and attention masks from its placement."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorfill._arguments.reading import dtype_of_operand
+from tensorfill._dispatch.backend import Destination
+from tensorfill._dispatch.registry import load_backend
+from tensorfill._dispatch.select import backend_of
+from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.indices import HOST_SPACE
+from tensorfill._geometry.placement import (
+    AxisPlacement,
+    Indices,
+    Packing,
+    Placement,
+    place_intervals,
+)
+from tensorfill._geometry.sizes import MAX_SIZE
+from tensorfill._masks.calls import build_mask
+from tensorfill._masks.intervals import as_blocks, bytes_of_blocks, item_intervals
+from tensorfill._runtime.limits import memory_limit
+from tensorfill._types import Array, Operand, Tensor
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+# A mask under this size is not worth reading the memory limits for.
+_SMALL_MASK_BYTES = 1 << 28
+# Attention kernels index with int32.
+_MAX_BLOCK_SIZE = 2**31 - 1
+
+
+class MaskTooLargeError(ShapeError, MemoryError):
+    """A mask that memory cannot hold. Callers may catch it as either kind of error."""
+
+
+def on_host(placement: Placement) -> Placement:
+    """Return the placement as NumPy arrays. One from a compiled function holds tensors."""
+    if placement.is_on_host:
+        return placement
+
+    def read(column: Indices) -> Indices:
+        if isinstance(column, int):
+            return column
+        return np.array(backend_of(column).to_numpy(column), np.int64)
+
+    axes = tuple(AxisPlacement(each.axis, *map(read, each[1:])) for each in placement.axes)
+    packing = placement.packing and Packing(*map(read, placement.packing))
+    return placement._replace(shape=tuple(map(int, placement.shape)), axes=axes, packing=packing)
+
+
+def along_one_axis(placement: Placement, member: str) -> Placement:
+    """Return the placement as [rows, size], or raise an error that names the Batch's `member`."""
+    if len(placement.axes) > 1:
+        raise ShapeError(
+            f"{member} needs a single ragged axis, and the batch has {len(placement.axes)}"
+        )
+    return placement.of_ragged_axes()
+
+
+def index_tensor(destination: Destination, columns: list[Indices], are_stacked: bool) -> Tensor:
+    """Return the first vector, or all as columns, in the destination's widest integers."""
+    backend = destination.backend
+    if isinstance(columns[0], np.ndarray):
+        table = np.stack(columns, axis=1) if are_stacked else columns[0]
+        return backend.upload(table.astype(backend._dtype_for(_INT64)), destination.device)
+    joined = backend._operators._concat([column[:, None] for column in columns], 1)
+    return backend._move(joined if are_stacked else joined[:, 0], destination.device)
+
+
+def segment_numbers(placement: Placement) -> Indices:
+    """1, 2... for the items of each row, left to right; one 1 for all if each has its own row."""
+    if placement.packing is None:
+        return np.ones((), _INT32)
+    rows, _, order = placement.packing
+    # A batch that has entered a compiled function has tensors here.
+    xp = np if placement.is_on_host else backend_of(rows)._operators._namespace(None)
+    numbers, ordered = xp.zeros_like(rows, dtype=xp.int32), rows[order]
+    counted = xp.arange(1, order.shape[0] + 1) - xp.searchsorted(ordered, ordered)
+    numbers[order] = xp.asarray(counted, dtype=xp.int32)
+    return numbers
+
+
+def sequence_offsets(placement: Placement) -> Array:
+    """Return where an item or a run of padding begins or ends, in the flattened rows."""
+    (rows, size), ((_, lengths, starts, _),) = placement.shape, placement.axes
+    if rows * size >= 2**31:
+        raise ShapeError(
+            f"the batch has {rows * size:,} positions, and int32 offsets count fewer than 2**31; "
+            "make smaller batches"
+        )
+    row_numbers = np.arange(rows) if placement.packing is None else placement.packing.rows
+    origins = (row_numbers * size + starts)[lengths > 0]
+    bounds = np.concatenate([origins, origins + lengths[lengths > 0], np.arange(rows + 1) * size])
+    bounds.sort()
+    return bounds[np.diff(bounds, prepend=-1) > 0].astype(_INT32)
+
+
+def _check_room(byte_count: int) -> None:
+    """The system may grant more memory than it has, and then end the process that writes it."""
+    if byte_count > _SMALL_MASK_BYTES and byte_count > (memory_limit() or MAX_SIZE):
+        raise MemoryError
+
+
+def attention_mask(
+    destination: Destination,
+    placement: Placement,
+    is_causal: bool,
+    window: int | None,
+    marks: tuple[Operand, Operand],
+) -> Tensor:
+    backend, (rows, size) = destination.backend, placement.shape
+    shape, space = (rows, 1, size, size), backend._index_space(destination.device)
+    byte_count = math.prod(shape) * dtype_of_operand(marks[1], backend).itemsize
+    try:
+        if space is HOST_SPACE:
+            placement = on_host(placement)
+            _check_room(byte_count)
+        starts, stops = item_intervals(placement, is_causal, window, space)
+        starts, lengths = (
+            space.xp.reshape(each, (rows * size,)) for each in (starts, stops - starts)
+        )
+        return build_mask(destination, shape, place_intervals(starts, lengths, size), *marks)
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold; "
+            "use block_mask() or cu_seqlens()"
+        ) from None
+
+
+def block_mask(
+    destination: Destination,
+    placement: Placement,
+    is_causal: bool,
+    window: int | None,
+    block_size: int,
+) -> Any:
+    """Only torch has block masks, so a batch of another kind gets one on torch's CPU."""
+    if block_size > _MAX_BLOCK_SIZE:
+        raise ShapeError(f"block_size is {quote(block_size)}; it must be below 2**31")
+    backend, placement = load_backend("torch"), on_host(placement)
+    rows, size = placement.shape
+    byte_count = bytes_of_blocks(rows, size, block_size)
+    try:
+        _check_room(byte_count)
+        blocks = as_blocks(*item_intervals(placement, is_causal, window, HOST_SPACE), block_size)
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a block mask with block_size={block_size} takes {byte_count:,} bytes, which memory "
+            "cannot hold; raise block_size, or use cu_seqlens()"
+        ) from None
+    device = (
+        destination.device if destination.backend is backend else backend._read_device(None, None)
+    )
+    return backend._block_mask(blocks, device)

@@ -1,1 +1,0 @@
-"""Batches. Each call reads its items, plans a placement, and has one back end write it."""

@@ -1,0 +1,1 @@
+"""`pad`, which puts a border around one tensor."""

@@ -1,0 +1,253 @@
+"""`pad`: its signature, its fast paths and the reading of its arguments."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, get_args, overload
+
+import numpy as np
+
+from tensorfill import _native
+from tensorfill._arguments.reading import read_input, read_value
+from tensorfill._arguments.targets import check_out, value_for
+from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.fast_paths import enabled
+from tensorfill._dispatch.select import find_backend, host
+from tensorfill._errors import UnsupportedError, quote
+from tensorfill._frameworks.entry import is_eager, traceable
+from tensorfill._geometry.borders import EdgeMode
+from tensorfill._pad.kernels import Filler, run_pad
+from tensorfill._pad.widths import read_constant_values, read_widths
+from tensorfill._types import Array, Cast, Tensor, TensorT
+from tensorfill._values.conversion import fit_value
+from tensorfill._values.rounding import check_cast
+
+Mode = Literal["constant"] | EdgeMode
+_EDGE_MODES = get_args(EdgeMode)
+
+
+class _Default(int):
+    """A 0 that the caller did not give."""
+
+
+_ZERO = _Default(0)
+
+
+@overload
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: TensorT,
+    cast: Cast = "checked",
+) -> TensorT: ...
+@overload
+def pad(
+    x: TensorT,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: None = None,
+    cast: Cast = "checked",
+) -> TensorT: ...
+@overload
+def pad(
+    x: Sequence[Any],
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: None = None,
+    cast: Cast = "checked",
+) -> Array: ...
+@overload
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = 0,
+    constant_values: Any = None,
+    out: Any = None,
+    cast: Cast = "checked",
+) -> Any: ...
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    fill_value: Any = _ZERO,
+    constant_values: Any = None,
+    out: Any = None,
+    cast: Cast = "checked",
+) -> Any:
+    """Return `x` with padding around it, as `np.pad` does.
+
+    Parameters
+    ----------
+    x : tensor or nested sequences
+        What is padded.
+    pad_width : int, pair, sequence of pairs, or dict
+        The widths before and after each axis, first axis first; a dict maps axes to theirs.
+        A negative width crops first.
+    mode : {"constant", "edge", "reflect", "symmetric", "wrap"}, default "constant"
+        As in NumPy, at any rank and width.
+    fill_value : scalar or array-like, default 0
+        The constant. It broadcasts to the result, so it may be a colour.
+    constant_values : scalar, pair or sequence of pairs, optional
+        NumPy's form of the constant, in place of `fill_value`: one before and after each axis.
+    out : tensor, optional
+        Of exactly the result's shape and dtype. It may overlap `x`.
+    cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
+        What may happen to a constant that the dtype cannot hold exactly.
+
+    Returns
+    -------
+    tensor
+        `out`, or a new tensor of the kind, device and dtype of `x`. It keeps Fortran order on NumPy
+        and OpenCL, and ``channels_last`` on torch.
+
+    Raises
+    ------
+    ShapeError
+        The widths or `out` do not fit, or a copying mode would extend an empty axis.
+    FillValueError
+        The dtype cannot hold a constant under `cast`.
+    TargetError
+        `out` is read-only or of another dtype.
+    UnsupportedError
+        The mode is unknown, or a constant is given twice or with a copying mode.
+
+    Examples
+    --------
+    >>> tensorfill.pad(np.array([[1, 2, 3]]), ((0, 1), (1, -1)), fill_value=9)
+    array([[9, 1, 2],
+           [9, 9, 9]])
+    >>> tensorfill.pad([1, 2, 3], 3, "reflect")
+    array([2, 3, 2, 1, 2, 3, 2, 1, 2])
+    """
+    given = None if fill_value is _ZERO else [fill_value]
+    is_array = type(x) is np.ndarray and type(mode) is str and "pad" in enabled and is_eager()
+    if is_array and constant_values is None:
+        result = None
+        if mode == "constant":
+            result = _native.try_pad(x, pad_width, given[0] if given else 0, out, cast)
+        elif given is None and out is None:
+            result = _try_pad_edges(x, pad_width, mode, cast)
+        if result is not None:
+            return result
+    return _pad(x, pad_width, mode, given, constant_values, out, cast)
+
+
+@traceable
+def _pad(
+    x: Any,
+    pad_width: Any,
+    mode: Mode,
+    fill_values: list[Any] | None,
+    constant_values: Any,
+    out: Any,
+    cast: Cast,
+) -> Any:
+    """`fill_values` holds the caller's `fill_value`, or is None if there was none."""
+    given = fill_values[0] if fill_values else 0
+    is_constant = isinstance(mode, str) and mode == "constant" and constant_values is None
+    if not is_constant:
+        _check_mode(mode, bool(fill_values), constant_values is not None, cast)
+    if type(x) in (list, tuple):
+        x = _read_list(x, given if constant_values is None else constant_values, cast)
+    backend, x = read_input(x, "x")
+    is_simple = is_constant and out is None and "pad" in enabled
+    if is_simple and (result := _try_pad_on_host(backend, x, pad_width, given, cast)) is not None:
+        return result
+    shape, dtype = backend.shape(x), backend.dtype(x)
+    widths, padded = read_widths(pad_width, shape, dtype.itemsize)
+    filler: Filler = mode
+    if is_constant:
+        value = value_for(backend, x, given, cast, padded)
+        filler = fit_value(value, padded) if value.ndim else value
+    elif constant_values is not None:
+        filler = _read_constants(constant_values, backend, x, cast)
+    if out is not None:
+        check_out(out, padded, dtype)
+    return run_pad(backend, x, shape, widths, filler, out)
+
+
+def _try_pad_edges(x: Array, pad_width: Any, mode: Any, cast: Cast) -> Any:
+    """The fast path for a NumPy array with elements, a copying mode and widths without crops."""
+    if mode not in _EDGE_MODES or type(cast) is not str or cast != "checked" or not x.size:
+        return None
+    found = _native.try_widths(pad_width, x.shape, x.itemsize, False)
+    if found is None:
+        return None
+    is_plain = x.flags.c_contiguous and x.dtype.names is None  # Else the back end lays it out.
+    out = _native.empty(found[1], x.dtype) if is_plain else None
+    return host().backend.pad_edges(x, found[0], mode, out)
+
+
+def _try_pad_on_host(
+    backend: Backend, x: Tensor, pad_width: Any, fill_value: Any, cast: Cast
+) -> Tensor | None:
+    """The fast path for a framework's dense host memory, a number and widths without crops."""
+    source = backend._host_view(x)
+    if source is None or source is x or not source.flags.c_contiguous:
+        return None
+    value = _native.try_value(fill_value, source.dtype, cast)
+    found = _native.try_widths(pad_width, source.shape, source.itemsize, False)
+    if value is None or value.ndim or found is None:
+        return None
+    (widths, padded), device = found, backend.device(x)
+    result = _native.pad(source, widths, value, backend._stage(padded, source.dtype, device))
+    return None if result is None else backend.upload(result, device)
+
+
+def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast: Cast) -> None:
+    check_cast(cast)
+    if not isinstance(mode, str) or mode not in ("constant", *_EDGE_MODES):
+        raise UnsupportedError(
+            f"mode is {quote(mode)}; give one of constant, {', '.join(_EDGE_MODES)}"
+        )
+    if has_fill_value and has_constant_values:
+        raise UnsupportedError("fill_value and constant_values both give the constant; give one")
+    if mode != "constant" and (has_fill_value or has_constant_values):
+        name = "fill_value" if has_fill_value else "constant_values"
+        raise UnsupportedError(f"{name} is for mode='constant', and mode={mode!r} copies from x")
+
+
+def _read_list(x: Any, fill_value: Any, cast: Cast) -> Array:
+    """A list has no dtype of its own, so it gets one that suits the constant too."""
+    array: Array = read_input(x, "x")[1]
+    if array.size == 0 and not _holds_tensor(x):
+        return array.astype(read_value(fill_value, None, cast).dtype)
+    if array.dtype.kind in "US":
+        needed = read_value(fill_value, np.dtype(array.dtype.type), cast).dtype
+        return array.astype(needed) if needed.itemsize > array.itemsize else array
+    return array
+
+
+def _holds_tensor(x: Any) -> bool:
+    while type(x) in (list, tuple) and x:
+        x = x[0]
+    return find_backend(x) is not None
+
+
+def _read_constants(given: Any, backend: Backend, x: Tensor, cast: Cast) -> Filler:
+    """Return one value, or a pair for each axis if `constant_values` has several."""
+    pairs = read_constant_values(given, len(backend.shape(x)), backend.dtype(x))
+    distinct = {id(each): each for pair in pairs for each in pair}
+    values = {
+        key: value_for(backend, x, each, cast, (), "constant_values")
+        for key, each in distinct.items()
+    }
+    if len(values) == 1:
+        return values.popitem()[1]
+    return tuple((values[id(before)], values[id(after)]) for before, after in pairs)

@@ -1,0 +1,3 @@
+"""Containers, which are read and have no kernels."""
+
+from tensorfill._sources import arrow  # noqa: F401

@@ -1,0 +1,1 @@
+"""The calls on textures: coding texels, uploading them, and shipping shaders."""
