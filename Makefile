@@ -14,7 +14,7 @@ PACKAGE_FOLDERS := $(shell find src/tensorfill -type d -not -name __pycache__)
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run check test test-release bench gpu fuzz build setup format lint reference
-.PHONY: benchmark-page test-python test-native test-package test-macos
+.PHONY: benchmark-page test-python test-native test-wheel test-package test-macos
 
 run: build
 	python examples/tour.py
@@ -23,6 +23,13 @@ check: lint
 	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not slow" $(ARGS)
 
 test: lint test-native test-python
+
+# It shares the editable build's folder, so it compiles nothing again.
+test-wheel: build
+	rm -rf build/wheel
+	python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel . \
+	  --config-settings build-dir=build/editable
+	cd build/wheel && ../../scripts/use-wheel *.whl
 
 # Much of test-package keeps only one core busy, so the cross-compiler runs beside it.
 test-release: $(VENV)/.release build setup

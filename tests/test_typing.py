@@ -71,7 +71,7 @@ def test_results_are_typed_and_misspellings_are_errors(tmp_path):
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\nstrict = true\nmypy_path = {Path(__file__).parents[1] / 'src'}\n"
         "follow_imports = silent\n"
-        "[mypy-array_api_compat.*,dask.*,jax.*,moderngl.*,pyopencl.*,tensorfill._backends.torch.backend]\n"
+        "[mypy-array_api_compat.*,dask.*,jax.*,moderngl.*,pyopencl.*,tensorfill._backends.torch.*]\n"
         "follow_imports = skip\nfollow_imports_for_stubs = true\n"
     )
     command = [sys.executable, "-m", "mypy", "--config-file", "mypy.ini", "program.py"]

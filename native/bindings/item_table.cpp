@@ -111,8 +111,7 @@ ItemTable::ItemTable(nb::handle items, nb::handle reader)
   measure();
 }
 
-ItemTable::ItemTable(nb::list segments, int axis)
-    : items_(nb::tuple(segments)), may_be_stale_(false) {
+ItemTable::ItemTable(nb::list segments, int axis) : items_(nb::tuple(segments)) {
   size_t count = 0;
   for (nb::handle segment : items_) count += PyArray_SIZE(as_array(segment[1]));
   entries_.reserve(count);
@@ -246,7 +245,17 @@ void ItemTable::measure() {
   varying_axes_ = varying_axes;
 }
 
+bool ItemTable::is_current() const {
+  return std::all_of(entries_.begin(), entries_.end(),
+                     [&](const Entry& entry) { return is_current(entry); });
+}
+
 bool ItemTable::is_current(const Entry& entry) const {
+  if (entry.kind == Kind::kList) {
+    static constexpr ptrdiff_t kFirstRow[NPY_MAXDIMS] = {};
+    return entry.rank ? row_of(entry, kFirstRow) != nullptr
+                      : !is_plain_sequence(entry.object) || Py_SIZE(entry.object) == 0;
+  }
   if (entry.dtype < 0) return true;
   if (entry.kind == Kind::kTensor) {
     return reader_->is_unchanged(entry.object, entry.data, entry.rank, shape(entry));
@@ -289,7 +298,6 @@ void bind_item_table(nb::module_& module) {
                   [](nb::list segments, int axis) { return ItemTable(segments, axis); })
       .def("__len__", &ItemTable::size)
       .def_ro("items", &ItemTable::items_)
-      .def_rw("may_be_stale", &ItemTable::may_be_stale_)
       .def_ro("unread", &ItemTable::unread_)
       .def_ro("varying_axes", &ItemTable::varying_axes_)
       .def_ro("has_empty_items", &ItemTable::has_empty_items_)
@@ -313,8 +321,7 @@ void bind_item_table(nb::module_& module) {
              const ItemTable::Entry& entry = table.entries_.at(item);
              return as_tuple(table.shape(entry), entry.rank);
            })
-      .def("is_current",
-           [](Table table, size_t item) { return table.is_current(table.entries_.at(item)); })
+      .def("is_current", [](Table table) { return table.is_current(); })
       .def("extents", &extents)
       .def("scan_lists", &ItemTable::scan_lists)
       .def("may_overlap", &may_overlap);

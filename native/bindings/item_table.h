@@ -41,14 +41,14 @@ class ItemTable {
   bool has_lists() const { return first_number_dtype_; }
   // The innermost list at `index`, or null if the nesting does not match the shape, or no longer.
   PyObject* row_of(const Entry& entry, const ptrdiff_t* index) const;
-  bool may_be_stale() const { return may_be_stale_; }
-  // False if Python code has resized the item since the table was made. A run cannot tell, so the
+  // False if Python code has resized an item since the table was made. A run cannot tell, so the
   // values that it lies in need a table of their own.
-  bool is_current(const Entry& entry) const;
+  bool is_current() const;
 
  private:
   friend void bind_item_table(nb::module_& module);
 
+  bool is_current(const Entry& entry) const;
   void add_entry(const Entry& entry);
   bool add_list(PyObject* list);
   bool add_tensor(PyObject* tensor);
@@ -72,8 +72,7 @@ class ItemTable {
   uint64_t varying_axes_ = 0;
   PyArray_Descr* first_number_dtype_ = nullptr;
   size_t tensor_count_ = 0;
-  bool has_gradients_ = false, has_opaque_tensors_ = false, has_empty_items_ = false,
-       may_be_stale_ = true;
+  bool has_gradients_ = false, has_opaque_tensors_ = false, has_empty_items_ = false;
 };
 
 }  // namespace tensorfill

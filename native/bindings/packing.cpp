@@ -1,9 +1,12 @@
-// The pack planner, and a reader for the lists of lengths that it is often given.
+// The pack planner, a reader for the lists of lengths that it is often given, and the numbering
+// of packed sequences.
 #include "../packing.h"
 
+#include <algorithm>
 #include <new>
+#include <numeric>
 
-#include "python.h"
+#include "arrays.h"
 
 namespace tensorfill {
 namespace {
@@ -55,11 +58,35 @@ nb::object plan(nb::handle lengths, int64_t capacity, bool in_order, size_t max_
   return rows ? nb::cast(*rows) : nb::none();
 }
 
+nb::tuple number_sequences(nb::handle offsets, int64_t start, nb::handle sizes) {
+  PyArrayObject* array = as_array(offsets);
+  require(PyArray_TYPE(array) == NPY_INT32 && PyArray_NDIM(array) == 1 &&
+              PyArray_ISCARRAY_RO(array) && PyArray_SIZE(array) > 0,
+          "expected a contiguous int32 vector");
+  const auto* first = static_cast<const int32_t*>(PyArray_DATA(array));
+  const int32_t* last = first + PyArray_SIZE(array) - 1;
+  Shape shape;
+  require(read_shape(sizes, sizeof(int64_t), shape) && *first == 0 &&
+              std::is_sorted(first, last + 1) && size_t(*last) == shape.count(),
+          "the offsets do not cover the shape");
+  require(start <= INT64_MAX - *last, "the positions overflow");
+  const nb::object positions = checked(PyArray_SimpleNew(shape.rank, shape.sizes, NPY_INT64));
+  const nb::object numbers = checked(PyArray_SimpleNew(shape.rank, shape.sizes, NPY_INT32));
+  auto* position_data = static_cast<int64_t*>(PyArray_DATA(as_array(positions)));
+  auto* number_data = static_cast<int32_t*>(PyArray_DATA(as_array(numbers)));
+  for (const int32_t* at = first; at < last; ++at) {
+    std::iota(position_data + at[0], position_data + at[1], start);
+    std::fill(number_data + at[0], number_data + at[1], static_cast<int32_t>(at - first));
+  }
+  return nb::make_tuple(positions, numbers);
+}
+
 }  // namespace
 
 void bind_packing(nb::module_& module) {
   module.attr("MAX_PACKED_ITEMS") = kMaxPackedItems;
   module.def("try_read_integers", &try_read_integers);
+  module.def("number_sequences", &number_sequences);
   module.def("plan_packs", &plan);
 }
 

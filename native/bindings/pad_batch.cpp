@@ -105,11 +105,7 @@ class PlacedTable final : public Items {
  public:
   PlacedTable(const ItemTable& table, const Placement& placement, const Canvas& canvas,
               PyArray_Descr* dtype, bool is_guess)
-      : table_(table),
-        placement_(placement),
-        canvas_(canvas),
-        is_guess_(is_guess),
-        failed_(placement.size()) {
+      : table_(table), placement_(placement), canvas_(canvas), is_guess_(is_guess) {
     require(table.rank() == 0 || table.rank() == canvas.rank, "the items do not fit the result");
     for (PyArray_Descr* from : table.dtypes()) {
       const bool copies = PyArray_EquivTypes(from, dtype);
@@ -131,8 +127,7 @@ class PlacedTable final : public Items {
     }
     for (int axis = 0; axis < canvas_.rank; ++axis) spans[axis] = placement_.span(item, axis);
     const ItemTable::Entry& entry = entry_of(item);
-    if (!entry.data || entry.dtype < 0 || !routes_[entry.dtype].is_native ||
-        failed_[item].load(std::memory_order_relaxed)) {
+    if (!entry.data || entry.dtype < 0 || !routes_[entry.dtype].is_native) {
       return {nullptr, nullptr, nullptr};
     }
     return {entry.data, table_.strides(entry), routes_[entry.dtype].format};
@@ -147,21 +142,9 @@ class PlacedTable final : public Items {
                                   count, {*canvas_.format, canvas_.cast, is_guess_}) == count;
   }
 
-  void note_failed(size_t position) const override {
-    failed_[placement_.item_at(position)].store(true, std::memory_order_relaxed);
-  }
+  void note_failed(size_t) const override { has_failed_.store(true, std::memory_order_relaxed); }
 
-  nb::list failed() const {
-    nb::list items;
-    for (size_t item = 0; item < failed_.size(); ++item) {
-      if (failed_[item].load(std::memory_order_relaxed)) items.append(item);
-    }
-    return items;
-  }
-
-  size_t cost_factor() const override {
-    return converts_ || table_.has_lists() ? kElementCostFactor : 1;
-  }
+  bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
 
  private:
   const ItemTable::Entry& entry_of(size_t item) const { return table_[placement_.source_of(item)]; }
@@ -175,8 +158,6 @@ class PlacedTable final : public Items {
                   (entry.rank == 0 && !placement_.is_ragged(axis)),
               "a window does not fit its item");
     }
-    if (table_.may_be_stale() && !table_.is_current(entry))
-      failed_[item].store(true, std::memory_order_relaxed);
   }
 
   struct Route {
@@ -190,20 +171,20 @@ class PlacedTable final : public Items {
   const bool is_guess_;
   bool converts_ = false;
   std::vector<Route> routes_;  // One for each of the table's dtypes.
-  mutable std::vector<std::atomic<bool>> failed_;
+  mutable std::atomic<bool> has_failed_ = false;
 };
 
-nb::object write_items(nb::handle out, const ItemTable& table, nb::handle record, nb::handle value,
-                       nb::handle cast, bool is_guess) {
+bool write_items(nb::handle out, const ItemTable& table, nb::handle record, nb::handle value,
+                 nb::handle cast, bool is_guess) {
   PyArrayObject* result = as_array(out);
   Canvas canvas;
-  if (!describe_canvas(result, as_array(value), 1, canvas)) return nb::none();
+  if (!describe_canvas(result, as_array(value), 1, canvas)) return false;
   canvas.cast = as_cast(cast);
   const Placement placement(record, canvas);
   const PlacedTable items(table, placement, canvas, PyArray_DESCR(result), is_guess);
   // Holding the GIL is what keeps lists still while the workers read them.
   without_gil(table.has_lists() ? 0 : PyArray_NBYTES(result), [&] { pad_items(canvas, items); });
-  return items.failed();
+  return !items.has_failed();
 }
 
 // The elements of a mask or of positions: one for all, a vector with one for each item, or a row

@@ -25,9 +25,9 @@ struct Question {
 };
 
 const struct Questions {
-  Question data_ptr{"data_ptr"}, dtype{"dtype"}, is_conj{"is_conj"}, is_cpu{"is_cpu"},
-      is_neg{"is_neg"}, nbytes{"nbytes"}, requires_grad{"requires_grad"}, shape{"shape"},
-      storage_offset{"storage_offset"}, stride{"stride"}, untyped_storage{"untyped_storage"};
+  Question dtype{"dtype"}, is_conj{"is_conj"}, is_neg{"is_neg"}, nbytes{"nbytes"},
+      requires_grad{"requires_grad"}, storage_offset{"storage_offset"},
+      untyped_storage{"untyped_storage"};
 }* ask;
 
 bool is_false(const nb::object& value) { return value.ptr() == Py_False; }
@@ -47,10 +47,10 @@ nb::object view(const TensorReader& reader, nb::handle tensor, bool is_new) {
 
 TensorReader::TensorReader(nb::tuple types, nb::dict dtypes, nb::handle exchange)
     : types_(types), dtypes_(dtypes) {
-  if (!PyCapsule_IsValid(exchange.ptr(), "dlpack_exchange_api")) return;
-  const auto* api = static_cast<const dlpack::ExchangeApi*>(
+  exchange_ = static_cast<const dlpack::ExchangeApi*>(
       PyCapsule_GetPointer(exchange.ptr(), "dlpack_exchange_api"));
-  if (api->major == 1 && api->describe) exchange_ = api;
+  if (!exchange_) throw nb::python_error();
+  require(exchange_->major == 1 && exchange_->describe, "unknown version of DLPack's exchange API");
 }
 
 bool TensorReader::read(nb::handle object, TensorLayout& layout) const {
@@ -64,32 +64,17 @@ bool TensorReader::read(nb::handle object, TensorLayout& layout) const {
 }
 
 bool TensorReader::describe(nb::handle tensor, npy_intp item_bytes, TensorLayout& layout) const {
-  const auto set_axes = [&](int rank, const auto* sizes, const auto* strides) {
-    layout.rank = rank;
-    for (int axis = 0; axis < rank; ++axis) {
-      layout.sizes[axis] = sizes[axis];
-      layout.strides[axis] = strides[axis] * item_bytes;
-    }
-    return true;
-  };
-  if (exchange_) {
-    dlpack::Tensor found;
-    if (exchange_->describe(tensor.ptr(), &found) != 0) return !Question::answer(nullptr).is_none();
-    layout.data = static_cast<uint8_t*>(found.data) + found.byte_offset;
-    layout.is_on_host = found.device_type == dlpack::kCpu;
-    return found.rank < NPY_MAXDIMS && (found.strides || !found.rank) &&
-           set_axes(found.rank, found.shape, found.strides);
+  dlpack::Tensor found;
+  if (exchange_->describe(tensor.ptr(), &found) != 0) return !Question::answer(nullptr).is_none();
+  if (found.rank >= NPY_MAXDIMS || (found.rank && !found.strides)) return false;
+  layout.data = static_cast<uint8_t*>(found.data) + found.byte_offset;
+  layout.is_on_host = found.device_type == dlpack::kCpu;
+  layout.rank = found.rank;
+  for (int axis = 0; axis < found.rank; ++axis) {
+    layout.sizes[axis] = found.shape[axis];
+    layout.strides[axis] = found.strides[axis] * item_bytes;
   }
-  Shape sizes, strides;
-  npy_intp address;
-  if (!read_shape(ask->shape.attribute(tensor), 0, sizes) || sizes.rank == NPY_MAXDIMS ||
-      !read_sizes(ask->stride.call(tensor), strides) || strides.rank != sizes.rank ||
-      !read_integer(ask->data_ptr.call(tensor).ptr(), address)) {
-    return false;
-  }
-  layout.data = reinterpret_cast<uint8_t*>(address);
-  layout.is_on_host = !is_false(ask->is_cpu.attribute(tensor));
-  return set_axes(sizes.rank, sizes.sizes, strides.sizes);
+  return true;
 }
 
 Storage TensorReader::storage_of(nb::handle tensor, const TensorLayout& layout) const {

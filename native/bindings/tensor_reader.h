@@ -24,7 +24,7 @@ enum class Storage {
 
 class TensorReader {
  public:
-  // `exchange` is the tensor type's __dlpack_c_exchange_api__. Without it, reading is slower.
+  // `exchange` is the tensor type's __dlpack_c_exchange_api__.
   TensorReader(nb::tuple types, nb::dict dtypes, nb::handle exchange);
 
   // False unless the object is a strided tensor of one of the types and dtypes.

@@ -10,6 +10,7 @@ array([[   1,    2,    3],
 import typing as _typing
 
 from tensorfill import _backends, _sources  # noqa: F401  (they declare what they own)
+from tensorfill._batch.pack_batch import pack_batch
 from tensorfill._batch.pad_batch import pad_batch
 from tensorfill._batch.plan_packs import plan_packs
 from tensorfill._batch.ragged import Ragged
@@ -87,13 +88,11 @@ _LAZY = {
     "Quantized": "_values.quantized:Quantized",
     "full_file": "_large.file:full_file",
     "full_lazy": "_large.lazy:full_lazy",
-    "pack_batch": "_batch.pack_batch:pack_batch",
     **{name: name for name in ("extend", "gl", "huggingface", "opencl", "paddle", "texture")},
 }
 
 if _typing.TYPE_CHECKING:
     from tensorfill import extend, gl, huggingface, opencl, paddle, texture
-    from tensorfill._batch.pack_batch import pack_batch
     from tensorfill._collate.collator import Collator
     from tensorfill._collate.field import Field
     from tensorfill._large.file import full_file

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from tensorfill._arguments.reading import read_dtype
+from tensorfill._arguments.values import read_dtype
 from tensorfill._dispatch import fast_paths, registry
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.primitives import PRIMITIVES, Override
-from tensorfill._errors import UnsupportedError, a_type, quote
+from tensorfill._errors import UnsupportedError, a_type, read_choice
 
 
 class Registration:
@@ -89,15 +89,14 @@ def register_kernel(
     array([7, 7], dtype=int8)
     """
     names = [each.name for each in registry.all_declared() if each.primitives]
-    for what, given, known in (("primitive", primitive, PRIMITIVES), ("backend", backend, names)):
-        if not isinstance(given, str) or given not in known:
-            raise UnsupportedError(f"{what} is {quote(given)}; give one of {', '.join(known)}")
+    read_choice(primitive, "primitive", PRIMITIVES, UnsupportedError)
+    read_choice(backend, "backend", names, UnsupportedError)
     if not callable(function):
         raise UnsupportedError(f"function is {a_type(function)}, which cannot be called")
     if dtypes is not None and (isinstance(dtypes, str) or not isinstance(dtypes, Iterable)):
         dtypes = [dtypes]
     taken = None if dtypes is None else [read_dtype(each) for each in dtypes]
-    owner, override = registry.load_backend(backend), Override(function, taken)
+    owner, override = registry.load_kind(backend).backend, Override(function, taken)
     _holds.add(hold := contextlib.ExitStack())
     hold.callback(_holds.discard, hold)
     hold.enter_context(fast_paths.switched_off(primitive.removeprefix("masked_")))

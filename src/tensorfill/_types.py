@@ -12,6 +12,10 @@ Cast: TypeAlias = Literal["exact", "checked", "truncate", "saturate"]
 Widths: TypeAlias = tuple[tuple[int, int], ...]
 # An array of any back end. Only that back end looks inside it.
 Tensor: TypeAlias = Any
+# A back end's own record of where its tensors are.
+Device: TypeAlias = Any
+# An int, or the symbol that a tracer has put in its place.
+Size: TypeAlias = Any
 # A fill value or a mask: a NumPy array, or a tensor of the back end that it is passed to.
 Operand: TypeAlias = Any
 # An index into a tensor that selects a view of it.

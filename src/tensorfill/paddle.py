@@ -3,6 +3,6 @@
 Values follow `cast="truncate"`. Paddle itself is not needed.
 """
 
-from tensorfill._fill.paddle import fill_constant, fill_constant_batch_size_like
+from tensorfill._paddle import fill_constant, fill_constant_batch_size_like
 
 __all__ = ["fill_constant", "fill_constant_batch_size_like"]

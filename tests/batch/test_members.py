@@ -16,7 +16,7 @@ from support.torch_devices import DEVICES
 from torch.nn.attention.flex_attention import create_block_mask, create_mask
 
 from tensorfill import FillValueError, ShapeError, pack_batch, pad_batch
-from tensorfill._backends.torch.backend import TorchBackend
+from tensorfill._backends.torch.tracing import TorchTracing
 
 rules = st.fixed_dictionaries(
     {"causal": st.booleans(), "window": st.sampled_from([None, None, 1, 2, 5, 13, 2**40])}
@@ -60,7 +60,7 @@ def test_on_torch(device, case, rule, start, by_operators):
         assert tensor.device == batch.values.device
         return tensor.numpy(force=True)
 
-    as_a_device = mock.patch.object(TorchBackend, "_builds_on_host", return_value=False)
+    as_a_device = mock.patch.object(TorchTracing, "is_host", return_value=False)
     with as_a_device if by_operators else contextlib.nullcontext():
         check_members(batch, layout, read, start=start, **rule)
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support.strategies import same
 
 from tensorfill import FillValueError, Ragged, ShapeError, UnsupportedError, pad_batch
 
@@ -182,9 +183,11 @@ def test_errors_name_the_inner_list(items, options, error, message):
         pad_batch(items, axis=(0, 1), **options)
 
 
-def test_axes_that_a_raggeds_values_have_are_those_of_its_last_level():
+def test_a_ragged_of_several_levels_is_padded_as_its_nested_lists_are():
     ragged = Ragged.from_lengths(np.arange(12).reshape(6, 2), [[2, 1], [1, 2, 3]])
-    assert pad_batch(ragged, axis=(0, 1), length=(None, 4)).values.shape == (3, 3, 4)
+    sentences = [each.tolist() for each in ragged]
+    expected = pad_batch([sentences[:2], sentences[2:]], axis=(0, 1), length=(None, 4))
+    assert same(pad_batch(ragged, axis=(0, 1), length=(None, 4)).values, expected.values)
     nested = pad_batch(ragged, -1, axis=(0, 1, 2)).values
     assert nested[..., 0].tolist() == [[[0, -1, -1], [2, 4, -1]], [[6, 8, 10], [-1, -1, -1]]]
 

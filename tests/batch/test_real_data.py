@@ -30,7 +30,7 @@ def test_a_chosen_dtype_changes_no_element():
         for cast in ("checked", "saturate"):
             with pytest.raises(FillValueError, match="give a dtype"):
                 pad_batch(items, cast=cast)
-    with pytest.raises(FillValueError, match="give a dtype"):
+    with pytest.raises(FillValueError, match="convert the values to one dtype"):
         tensorfill.Ragged([2**63 + 1, -1], [0, 2])
 
 
@@ -137,6 +137,10 @@ def test_messages_have_the_right_article():
         pad_batch([[1]], axis=1)
 
 
+# For each mover and call: the right result (a dot), a ShapeError or a TargetError.
+RESIZED_OUTCOMES = "SS.SS.S.SSSS.S." + "SS.SSSSS.SSSSS." + "TTTTTTSTSSSSTS."
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_an_argument_that_resizes_a_tensor():
@@ -180,12 +184,12 @@ def test_an_argument_that_resizes_a_tensor():
             ):
                 x = torch.ones(10_000_000, dtype=torch.int32)
                 try:
-                    print(int(call().max()) == 1)
-                except tf.TensorfillError:
-                    print(True)
+                    print("." if int(call().max()) == 1 else "wrong")
+                except tf.TensorfillError as error:
+                    print(type(error).__name__)
         """
     )
-    assert set(output.split()) == {"True"}
+    assert "".join(word[0] for word in output.split()) == RESIZED_OUTCOMES
 
 
 @pytest.mark.parametrize("is_ragged", [False, True])
@@ -203,5 +207,5 @@ def test_a_pad_value_that_shrinks_an_array_on_its_last_axis(is_ragged):
 
 @pytest.mark.parametrize("call", [pad_batch, tensorfill.pack_batch])
 def test_uneven_inner_lists_are_not_reported_as_a_shape(call):
-    with pytest.raises(ShapeError, match=r"^item 0 .*axis=\(0, 1, \.\.\.\)"):
+    with pytest.raises(ShapeError, match=r"^item 0 is not rectangular"):
         call([[[1, 2], [3]], [[4]]])

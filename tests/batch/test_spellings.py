@@ -47,4 +47,4 @@ def test_a_mixture_is_exact_or_refused():
                 outcomes.add("exact")
             except tensorfill.FillValueError as error:
                 outcomes.add(str(error).rpartition("; ")[2])
-    assert outcomes == {"exact", "give a dtype"}
+    assert outcomes == {"exact", "give a dtype", "convert the values to one dtype"}

@@ -70,7 +70,7 @@ def test_no_samples():
         ([{"ids": [1], "x": []}, {"ids": [1], "x": [1]}], ShapeError, "field 'x'"),
         ([{"ids": [1], "x": 1}, {"ids": [1]}], ShapeError, "sample 1 lacks the field 'x'"),
         ([{"tokens": [1]}], ShapeError, "lack the field 'ids'"),
-        ([{"ids": [1, 2, 3, 4]}], ShapeError, "field 'ids': item 0 has 4"),
+        ([{"ids": [1, 2, 3, 4]}], ShapeError, "^sample 0, field 'ids': it has 4"),
         ({"ids": [1, 2], "x": 3}, ShapeError, "columns of one length"),
         ([[1, 2]], UnsupportedError, "pad_batch takes lists"),
     ],
@@ -81,7 +81,7 @@ def test_bad_samples(samples, error, message):
 
 
 def test_bad_options_fail_at_construction():
-    with pytest.raises(FillValueError, match="'ids' is unset"):
+    with pytest.raises(FillValueError, match="'ids': the pad value is unset"):
         Collator({"ids": None})
     with pytest.raises(ShapeError, match="padded field"):
         Collator({"ids": 0}, masks={"mask": "input_ids"})

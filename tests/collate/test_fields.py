@@ -147,10 +147,13 @@ def test_a_carried_mask_keeps_its_zeros(convert):
     assert mask(length=2, too_long="keep_end") == [[1, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("carried", [[0], [0, 0, 0], [[0], [0]], 0, None, ["a", "b"]])
-def test_a_carried_field_of_other_lengths_is_replaced(carried):
+@pytest.mark.parametrize(
+    "carried", [[0], [1], [1, 1, 1], [0, 0, 0], [[0], [0]], 0, "ab", ["a", "b"], [1, None]]
+)
+def test_a_carried_mask_that_does_not_describe_its_field_is_an_error(carried):
     collate = Collator({"ids": 0}, masks={"m": "ids"}, length=3)
-    assert collate([{"ids": [5, 6], "m": carried}])["m"].tolist() == [[1, 1, 0]]
+    with pytest.raises((ShapeError, FillValueError), match="field 'm'"):
+        collate([{"ids": [7], "m": [1]}, {"ids": [5, 6], "m": carried}])
 
 
 def test_carried_masks_of_several_axes():
@@ -161,7 +164,8 @@ def test_carried_masks_of_several_axes():
     assert mask(np.ones((3, 1, 2)), [[0, 1]], (-1, 1)) == [[[0, 1], [0, 0]]]
     assert mask(np.ones((3, 2)), [0, 1], -1) == [[0, 1]]
     assert mask([[5], [6, 7]], [[1], [0, 1]], (0, 1)) == [[[1, 0], [0, 1]]]
-    assert mask([[5], [6, 7]], [[0, 0], [0, 0]], (0, 1)) == [[[1, 0], [1, 1]]]
+    with pytest.raises(ShapeError, match="it has 2 elements where 'x' has 1"):
+        mask([[5], [6, 7]], [[0, 0], [0, 0]], (0, 1))
 
 
 def test_a_ragged_column_with_two_levels():
@@ -236,7 +240,7 @@ def test_a_null_in_a_table_is_named():
         (lambda: Field(combine="stack", length=3), UnsupportedError, "length has no effect"),
         (lambda: Field(dtype="i8", combine="list"), UnsupportedError, "dtype has no effect"),
         (lambda: Collator({"x": Field(length=(1, 2))}), ShapeError, "field 'x': length has 2"),
-        (lambda: Collator({"x": {"y": None}}), FillValueError, r"'x'\['y'\] is unset"),
+        (lambda: Collator({"x": {"y": None}}), FillValueError, r"'x'\['y'\]: .* is unset"),
         (lambda: Collator({"x": Field(combine="list")}, masks={"m": "x"}), ShapeError, "padded"),
         (lambda: Collator({"x": 0}, masks={"y": {"m": "x"}}), ShapeError, "padded"),
     ],
@@ -246,10 +250,9 @@ def test_wrong_options_fail_at_construction(make, error, message):
         make()
 
 
-@pytest.mark.parametrize("other", [None, [1], [[1, 1]], "ab"])
 @pytest.mark.parametrize("convert", [list, torch.tensor, lambda x: np.array(x, object)])
-def test_one_samples_odd_mask_leaves_the_others_zeros(convert, other):
-    samples = [{"ids": [5, 6, 0], "m": convert([1, 1, 0])}, {"ids": [5, 6], "m": other}]
+def test_a_sample_without_a_mask_leaves_the_others_zeros(convert):
+    samples = [{"ids": [5, 6, 0], "m": convert([1, 1, 0])}, {"ids": [5, 6], "m": None}]
     assert Collator({"ids": 0}, masks={"m": "ids"})(samples)["m"].tolist() == [[1, 1, 0]] * 2
 
 

@@ -1,11 +1,15 @@
 """A fast path gives just what the general code does, errors included, and is really taken."""
 
 import contextlib
+import pkgutil
+import re
 from operator import attrgetter
+from pathlib import Path
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -24,7 +28,7 @@ import tensorfill
 from tensorfill import HIGHEST, LOWEST, Batch, fill, full, full_like, pad, pad_batch
 from tensorfill._backends.torch import tensors
 from tensorfill._dispatch import fast_paths
-from tensorfill._dispatch.registry import load_backend
+from tensorfill._dispatch.registry import load_kind
 from tensorfill._dispatch.select import host
 
 DTYPES = [np.dtype(bool), np.dtype("int4"), *FIXED_SIZE_DTYPES]
@@ -90,7 +94,7 @@ def check(function, *arguments, **options):
     ],
 )
 def test_simple_calls_take_a_fast_path_every_time(call, primitive):
-    backend = host().backend
+    backend = host().kind.backend
     for is_general in (False, False, True):
         with contextlib.ExitStack() as stack:
             spy = mock.patch.object(backend, primitive, wraps=getattr(backend, primitive))
@@ -101,11 +105,65 @@ def test_simple_calls_take_a_fast_path_every_time(call, primitive):
         assert kernel.called == is_general
 
 
+SAMPLES = [
+    {"input_ids": [5, 6], "attention_mask": [1, 1]},
+    {"input_ids": [7], "attention_mask": [1]},
+]
+DOCUMENTS = [[[1, 2], [3]], [[4]]]
+# Every fast path, by its module and name, with a call that takes it.
+FAST_PATHS = {
+    "_native.try_fill": lambda: fill(np.zeros(2), 1),
+    "_native.try_full": lambda: full(2, 1),
+    "_native.try_pad": lambda: pad(np.ones(2), 1),
+    "_native.try_value": lambda: full(2, 1, order="F"),
+    "_native.try_shape": lambda: full(2, 1, order="F"),
+    "_native.try_widths": lambda: pad(np.ones(3), -1),
+    "_native.try_read_integers": lambda: tensorfill.plan_packs([1, 2], 4).values,
+    "_native.try_join_lists": lambda: pad_batch(DOCUMENTS, axis=(0, 1), side="left").values,
+    "_native.try_survey_lists": lambda: pad_batch(DOCUMENTS, axis=(0, 1)).values,
+    "_native.try_write_lists": lambda: pad_batch(DOCUMENTS, axis=(0, 1)).values,
+    "_batch.pad_batch.try_pad_lists": lambda: pad_batch(DOCUMENTS, axis=(0, 1)).values,
+    "_batch.writing.try_stage": lambda: pad_batch([[1], []]).values,
+    "_batch.writing._try_plain_numbers": lambda: pad_batch([[1], []]).values,
+    "_batch.writing._try_in_one_pass": lambda: pad_batch([np.ones(2), [1]], "-inf").values,
+    "_pad.pad._try_pad_edges": lambda: pad(np.arange(3), 2, "reflect"),
+    "_pad.pad._try_pad_on_host": lambda: pad(torch.ones(2), 1),
+    "_backends.cpu.backend.CpuKind.try_fill": lambda: fill(np.zeros(2), LOWEST),
+    "_backends.torch.kind.TorchKind.try_fill": lambda: fill(torch.zeros(2), 1),
+    "_sources.arrow.columns.try_number_lists": lambda: pad_batch(pa.array([[1], [2, 3]])).values,
+    "_native.try_columns": lambda: _collate(SAMPLES)["input_ids"],
+    "_native.try_all_ones": lambda: _collate(SAMPLES)["attention_mask"],
+}
+_collate = tensorfill.Collator({"input_ids": 0}, masks={"attention_mask": "input_ids"})
+
+
+@pytest.mark.parametrize("name", FAST_PATHS)
+def test_each_fast_path_is_taken_and_obeys_the_switch(name):
+    real, taken = pkgutil.resolve_name(f"tensorfill.{name}"), []
+
+    def spy(*arguments):
+        result = real(*arguments)
+        taken.append(result is not None and result is not False)
+        return result
+
+    with mock.patch(f"tensorfill.{name}", spy):
+        general = general_outcome(FAST_PATHS[name])
+        assert not any(taken)
+        assert outcome(FAST_PATHS[name]) == general
+    assert any(taken)
+
+
+def test_no_fast_path_is_left_out_above():
+    files = Path(tensorfill.__file__).parent.rglob("*.py*")
+    text = "".join(path.read_text() for path in files if path.suffix != ".pyc")
+    assert {*re.findall(r"def (_?try_\w+)", text)} == {x.rpartition(".")[2] for x in FAST_PATHS}
+
+
 def test_the_fast_readers_are_taken():
     unreachable = mock.Mock(side_effect=AssertionError("the general reader ran"))
     with (
         mock.patch("tensorfill._values.conversion.encode", unreachable),
-        mock.patch("tensorfill._arguments.reading.read_sizes", unreachable),
+        mock.patch("tensorfill._arguments.integers.read_sizes", unreachable),
     ):
         assert full((2, np.int8(1)), 0.5, "f2", order="F").tolist() == [[0.5]] * 2
         with fast_paths.switched_off("read"), pytest.raises(AssertionError, match="general"):
@@ -116,7 +174,7 @@ def test_the_fast_readers_are_taken():
 def test_the_opencl_fast_path_is_taken():
     from support.opencl import DEVICE
 
-    x, backend = full(4, 0, device=DEVICE), load_backend("opencl")
+    x, backend = full(4, 0, device=DEVICE), load_kind("opencl").backend
     with mock.patch.object(backend, "fill", side_effect=AssertionError("the general path ran")):
         assert fill(x, 7).get().tolist() == [7] * 4
 
@@ -231,12 +289,12 @@ def test_nested_lists_are_written_in_one_walk():
 
 @pytest.mark.parametrize("changed", [[[1, 2, 3]], [[1]], [[1], [2], [3]], [[1], 2]])
 def test_nested_lists_that_change_after_the_survey_are_read_again(changed):
-    items, stage = [[[1, 2], [3]]], host().backend._stage
+    items, stage = [[[1, 2], [3]]], host().kind.stage
 
     def change_and_stage(*arguments):
         items[0] = changed
         return stage(*arguments)
 
-    with mock.patch.object(host().backend, "_stage", change_and_stage):
+    with mock.patch.object(host().kind, "stage", change_and_stage):
         actual = outcome(lambda: pad_batch(items, axis=(0, 1)).values)
     assert actual == general_outcome(lambda: pad_batch([changed], axis=(0, 1)).values)

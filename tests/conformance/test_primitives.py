@@ -15,7 +15,7 @@ from support.strategies import same
 import tensorfill
 from tensorfill._dispatch import fast_paths
 from tensorfill._dispatch.primitives import PRIMITIVES
-from tensorfill._dispatch.registry import load_backend
+from tensorfill._dispatch.registry import load_kind
 
 SIDES = ["right", "left", "center"]
 
@@ -183,6 +183,25 @@ def check_pad_batch(case):
     )
     pack = functools.partial(tensorfill.pack_batch, fill_value=value, multiple_of=4)
     case.gives(pool[packed][None], lambda *each: pack(each).values, *items)
+    _check_ragged(case, items)
+
+
+def _check_ragged(case, items):
+    """A Ragged of the back end's own tensor gives what the list of its items does."""
+    lengths, values = [len(item) for item in items], np.concatenate(items, dtype=case.dtype)
+    value, cut = case.value()[0], {"max_length": 2, "too_long": "keep_end"}
+    for call in (
+        lambda ragged: tensorfill.pad_batch(ragged, value).values,
+        lambda ragged: tensorfill.pad_batch(ragged, value, **cut).values,
+        lambda ragged: tensorfill.pack_batch(ragged, value, length=8).values,
+        lambda ragged: tensorfill.Ragged.from_items(ragged).values,
+        lambda ragged: ragged[-1],
+        lambda ragged: next(iter(ragged)),
+    ):
+        expected = call(tensorfill.Ragged.from_lengths(values, lengths))
+        case.gives(
+            expected, lambda x, f=call: f(tensorfill.Ragged.from_lengths(x, lengths)), values
+        )
 
 
 def check_upload(case):
@@ -217,7 +236,7 @@ def check_positions(case):
 
 def _backend_and_device(case):
     x = case.subject.tensor(case.elements(1))
-    backend = tensorfill._dispatch.select.backend_of(x)
+    backend = tensorfill._dispatch.select.owner_of(x).backend
     return backend, backend.device(x)
 
 
@@ -254,7 +273,7 @@ def subjects():
 @contextlib.contextmanager
 def watching(backend, primitive):
     """Count the calls of a primitive. Being overridden, it has no fast path."""
-    kernel, calls = getattr(load_backend(backend), primitive), []
+    kernel, calls = getattr(load_kind(backend).backend, primitive), []
 
     def counted(*arguments):
         calls.append(primitive)

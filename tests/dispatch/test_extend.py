@@ -1,6 +1,7 @@
 """Kernels and back ends from outside. The conformance suite runs on the example back end."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -135,7 +136,9 @@ def test_what_is_not_a_back_end():
 
 def test_a_missing_kernel_lists_what_exists():
     with pytest.raises(UnsupportedError, match=r"no pad kernel for numpy\.ma.*runs on .*cpu"):
-        tensorfill._dispatch.registry.load_backend("numpy.ma").pad(None, (), np.zeros(()), None)
+        tensorfill._dispatch.registry.load_kind("numpy.ma").backend.pad(
+            None, (), np.zeros(()), None
+        )
 
 
 @pytest.mark.slow
@@ -162,3 +165,27 @@ def test_entry_points(tmp_path):
         PYTHONPATH=str(tmp_path),
     )
     assert output.startswith("False\n[0 1 0] the back end no_such_module:Thing cannot be loaded")
+
+
+def test_a_subclass_may_name_its_helpers_freely():
+    assert [name for name in dir(Backend) if re.match("_[a-z]", name)] == []
+
+    class Box:
+        def __init__(self, array):
+            self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    methods = {
+        "name": "box",
+        "owns": lambda self, x: isinstance(x, Box),
+        "to_numpy": lambda self, x: x.array,
+        "view": lambda self, x, window: Box(x.array[window]),
+        "allocate": lambda self, shape, dtype, device: Box(np.empty(shape, dtype)),
+        "fill": lambda self, target, value: np.copyto(target.array, value),
+        "copy": lambda self, target, source: np.copyto(target.array, source.array),
+    }
+    helpers = dict.fromkeys(["_convert", "_split", "_move", "_rows", "stage", "tracing", "rows"])
+    with register_backend(type("Boxes", (Backend,), methods | helpers)()):
+        ragged = tensorfill.Ragged(Box(np.arange(3)), [0, 2, 3])
+        batch = tensorfill.pad_batch(ragged, 9, "int8")
+        assert batch.values.array.tolist() == [[0, 1], [2, 9]]
+        assert [each.array.tolist() for each in (*batch.unpad(), *ragged)] == [[0, 1], [2]] * 2

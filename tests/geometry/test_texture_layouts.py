@@ -115,7 +115,7 @@ def test_other_kinds_of_input_are_read():
         (lambda: texture.size((9, 9), max_size=4), ShapeError, "5 x 5 .* limit is 4 x 4"),
         (lambda: texture.size(2**40, layout="dense"), ShapeError, "limit is 16384"),
         (lambda: texture.size((2, -1)), ShapeError, "zero or more"),
-        (lambda: texture.size(3, max_size=0), ShapeError, "1 or more"),
+        (lambda: texture.size(3, max_size=0), ShapeError, "at least 1"),
         (lambda: texture.size(3, layout="tiled"), ShapeError, "'tiled'.*'packed'"),
         (lambda: texture.encode(np.ones((3, 3)), size=(3, 1)), ShapeError, "3 texels.* takes 4"),
         (lambda: texture.encode([1], size=(-2, -2)), ShapeError, "neither negative"),

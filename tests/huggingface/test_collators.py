@@ -189,7 +189,7 @@ def test_packing_into_several_rows(as_table):
     assert plain(collate(pa.Table.from_pylist(samples) if as_table else samples)) == {
         "input_ids": [[3, 4, 5, 6, 9], [1, 2, 7, 9, 9]],
         "labels": [[-100, 4, 5, -100, -100], [-100, 2, -100, -100, -100]],
-        "position_ids": [[2, 3, 4, 2, 0], [2, 3, 2, 0, 0]],
+        "position_ids": [[2, 3, 4, 2, 2], [2, 3, 2, 2, 3]],
         "seq_idx": [[0, 0, 0, 1, 2], [3, 3, 4, 5, 5]],
         "cu_seq_lens_q": [0, 3, 4, 5, 7, 8, 10],
         "cu_seq_lens_k": [0, 3, 4, 5, 7, 8, 10],
@@ -219,7 +219,11 @@ def test_one_row_is_the_same_without_the_fast_path(convert, multiple_of):
         ([{"input_ids": [1] * 3}], ShapeError, "sample 0, field 'input_ids'.*truncate"),
         ([{"input_ids": [[1]]}], ShapeError, "sample 0, field 'input_ids'.*flat"),
         ([{"input_ids": [0.5]}], FillValueError, "sample 0, field 'input_ids'"),
-        ([{"input_ids": [1], "labels": [1, 2]}], ShapeError, "sample 0, field 'labels'.*2 labels"),
+        (
+            [{"input_ids": [1], "labels": [1, 2]}],
+            ShapeError,
+            "sample 0, field 'labels'.*2 elements",
+        ),
         ([{"input_ids": [1]}, {"input_ids": [1], "labels": [1]}], ShapeError, "sample 0 lacks"),
     ],
 )
@@ -293,5 +297,7 @@ def test_packing_drops_the_tokens_that_a_sample_masks(convert, options):
     clean = [{"input_ids": [5, 6], "labels": [1, 2]}, {"input_ids": [7, 8], "labels": [3, 4]}]
     collate = PackingCollator(**options)
     torch.testing.assert_close(collate(padded), collate(clean))
-    with pytest.raises(ShapeError, match="'attention_mask': item 0 has 1 mask elements for 2"):
+    with pytest.raises(
+        ShapeError, match="'attention_mask': it has 1 elements where 'input_ids' has 2"
+    ):
         collate([{"input_ids": [5, 6], "attention_mask": [0]}])

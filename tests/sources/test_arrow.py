@@ -23,7 +23,7 @@ from tensorfill._sources.arrow.columns import (
     read_array,
     read_columns,
     read_levels,
-    read_segments,
+    read_runs,
     to_list,
 )
 from tensorfill._sources.arrow.exporters import exports_arrow
@@ -60,18 +60,18 @@ LIST_TYPES = [pa.list_, pa.large_list, pa.list_view, pa.large_list_view]
 
 
 def rows_of(column):
-    segments = read_segments(column)
-    assert all(starts.dtype == stops.dtype == np.int64 for _, starts, stops in segments)
-    assert len({flat.dtype for flat, _, _ in segments}) == 1
+    runs = read_runs(column)
+    assert all(starts.dtype == stops.dtype == np.int64 for _, starts, stops, _ in runs)
+    assert len({flat.dtype for flat, *_ in runs}) == 1
     return [
-        flat[a:b] for flat, starts, stops in segments for a, b in zip(starts, stops, strict=True)
+        flat[a:b] for flat, starts, stops, _ in runs for a, b in zip(starts, stops, strict=True)
     ]
 
 
 def assert_rows(column, expected, dtype):
     rows = rows_of(column)
     assert [row.tolist() for row in rows] == expected
-    assert read_segments(column)[0][0].dtype == dtype
+    assert read_runs(column)[0][0].dtype == dtype
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
@@ -123,7 +123,7 @@ def test_any_layout_gives_its_rows_or_names_its_first_null(rows, list_type, inne
         with pytest.raises(
             FillValueError, match="row {} has a null at position {};".format(*nulls[0])
         ):
-            read_segments(column)
+            read_runs(column)
     else:
         assert_rows(column, rows[part], "int64")
 
@@ -168,7 +168,7 @@ def test_a_null_is_refused_at_any_depth(name):
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_a_null_row_is_named(holder):
     with pytest.raises(FillValueError, match="row 2 is null"):
-        read_segments(HOLDERS[holder](pa.array([[1], [2], None])))
+        read_runs(HOLDERS[holder](pa.array([[1], [2], None])))
 
 
 DAY = datetime.date(1969, 2, 3)
@@ -254,7 +254,7 @@ def test_tables(make):
     with pytest.raises(FillValueError, match=f"would change {BIG}; give a dtype"):
         read_array(make({"a": [BIG], "b": [0.5]}))
     with pytest.raises(UnsupportedError, match="pick a column"):
-        read_segments(make({"a": [[1]]}))
+        read_runs(make({"a": [[1]]}))
 
     columns = read_columns(make({"ids": [[1], [2, 3]], "y": np.int8([4, 5]), "text": ["a", "b"]}))
     assert list(columns) == ["ids", "y", "text"]
@@ -268,7 +268,7 @@ def test_odd_tables_and_columns():
     with pytest.raises(ShapeError, match="several columns named 'a'"):
         read_columns(pd.DataFrame([[1, 2]], columns=["a", "a"]))
     with pytest.raises(UnsupportedError, match="give a list array"):
-        read_segments(pl.Series([1, 2]))
+        read_runs(pl.Series([1, 2]))
     with pytest.raises(ShapeError, match="differ in length"):
         read_array(pa.array([[1], [2, 3]]))
     with pytest.raises(UnsupportedError):
@@ -284,7 +284,7 @@ def test_bad_offsets_and_indices_are_refused():
     inner = pa.Array.from_buffers(
         pa.list_(pa.int64()), 3, [None, offsets], children=[pa.array([1, 2, 3])]
     )
-    for read in (read_segments, read_levels):
+    for read in (read_runs, read_levels):
         with pytest.raises(ShapeError, match="decrease"):
             read(pa.ListArray.from_arrays([0, 1, 2, 3], inner))
 
@@ -319,15 +319,15 @@ def test_lists_of_lists(holder):
     assert same(levels[0], np.int64([0, 2, 2, 4]))
     assert same(levels[1], np.int64([0, 1, 3, 3, 4]))
     with pytest.raises(UnsupportedError, match="differ in length"):
-        read_segments(ragged)
+        read_runs(ragged)
 
 
 def test_rows_without_a_type_are_left_to_the_caller():
     for empty in (pa.array([[], []]), pl.Series([[], []]), pa.array([[[]]]), pa.array([])):
-        assert read_segments(empty) is None
+        assert read_runs(empty) is None
     assert_rows(pa.chunked_array([], pa.list_(pa.int8())), [], "i1")
     objects = pd.Series([[BIG], [0.5]])
-    assert read_segments(objects) is read_levels(objects) is None
+    assert read_runs(objects) is read_levels(objects) is None
     assert to_list(objects) == [[BIG], [0.5]]
     boxed = pa.array([[[1, 2], [3, 4]]], pa.list_(pa.list_(pa.int8()))).to_pandas()
     assert type(to_list(boxed)[0]) is list
@@ -339,7 +339,7 @@ def test_a_dataset_keeps_its_order_and_its_format():
     assert_rows(dataset.select([2, 0, 1])["a"], [[4], [1], [2, 3]], "i8")
     assert list(read_columns(dataset.with_format(None, columns=["b"]))) == ["b"]
     changed = dataset.with_transform(lambda rows: {"a": [[7]] * len(rows["a"])})
-    assert read_columns(changed) is read_segments(changed["a"]) is None
+    assert read_columns(changed) is read_runs(changed["a"]) is None
     assert read_array(changed["a"]).tolist() == to_list(changed["a"]) == [[7]] * 3
 
 
@@ -347,7 +347,7 @@ def test_a_dataset_keeps_its_order_and_its_format():
 def test_the_values_outlive_the_column(holder):
     table = Exporter(pa.table({"a": [[BIG] * 100_000]}))
     of_table = read_array(read_columns(table)["a"])
-    flat = read_segments(HOLDERS[holder](pa.array([[BIG] * 100_000])))[0][0]
+    flat = read_runs(HOLDERS[holder](pa.array([[BIG] * 100_000])))[0][0]
     del table
     gc.collect()
     for _ in range(4):

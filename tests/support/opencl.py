@@ -62,7 +62,9 @@ class OpenCLTarget:
         memory = np.empty(tensor.nbytes, np.uint8)
         if not tensor.nbytes:
             return np.empty(tensor.shape, tensor.dtype)
-        cl.enqueue_copy(self.device, memory, tensor.data, wait_for=tensor.events)
+        cl.enqueue_copy(
+            self.device, memory, tensor.base_data, src_offset=tensor.offset, wait_for=tensor.events
+        )
         return np.ndarray(tensor.shape, tensor.dtype, memory, strides=tensor.strides)
 
 

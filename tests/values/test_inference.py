@@ -1,5 +1,6 @@
 """A dtype that tensorfill chooses never changes an element."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 from support.strategies import same
 
 from tensorfill import FillValueError, UnsupportedError, full
+from tensorfill._dispatch.select import read_tensor
 from tensorfill._values.formats import FORMATS, FloatFormat, IntegerFormat
-from tensorfill._values.inference import choose_dtype
+from tensorfill._values.inference import choose_dtype, widen_for
 from tensorfill._values.nested import Elements
 
 BIG = 2**53 + 1
@@ -67,10 +69,10 @@ def test_values_that_no_dtype_joins(groups):
 
 
 def test_text_holds_the_pad_value():
-    assert choose(["a", "b"], ["c"], holding="<pad>") == "U5"
-    assert choose(["abc"], holding=np.array("a", "U9")) == "U3"
-    assert choose(np.array([b"a"]), holding=[-100, b"ab"]) == "S4"
-    assert choose([1], holding="<pad>") == "i8"
+    assert widen_for("<pad>", choose(["a", "b"], ["c"]), read_tensor) == "U5"
+    assert widen_for(np.array("a", "U9"), choose(["abc"]), read_tensor) == "U3"
+    assert widen_for([-100, b"ab"], choose(np.array([b"a"])), read_tensor) == "S4"
+    assert widen_for("<pad>", choose([1]), read_tensor) == "i8"
 
 
 def test_a_fill_value_is_inferred_the_same_way():
@@ -96,6 +98,8 @@ def test_no_element_changes(groups):
     try:
         dtype = choose(*groups)
     except UnsupportedError:
+        with pytest.raises(TypeError):  # NumPy cannot promote them either.
+            functools.reduce(np.promote_types, dict.fromkeys(group.dtype for group in groups))
         return
     except FillValueError:
         wide = [int(each) for group in groups if group.dtype.kind in "iu" for each in group]

@@ -12,7 +12,7 @@ from support.strategies import same
 
 from tensorfill import FillValueError, ShapeError, UnsupportedError, _native, full, scalar
 from tensorfill._errors import a_type
-from tensorfill._values.conversion import convert, encode
+from tensorfill._values.conversion import convert, encode, in_argument
 from tensorfill._values.dtypes import as_dtype
 from tensorfill._values.encoding import encode_item
 from tensorfill._values.formats import FORMATS, FloatFormat
@@ -89,7 +89,7 @@ def test_a_value_of_the_wrong_shape_is_not_read():
 
 
 def as_data(values, dtype, cast="checked"):
-    return convert(values, np.dtype(dtype), for_data(cast), read_tensor, lambda at, text: text)
+    return convert(values, np.dtype(dtype), for_data(cast), read_tensor, in_argument("x"))
 
 
 def test_underflow_in_data_is_rounding():

@@ -1,20 +1,21 @@
-"""The options of `pad_batch` that decide the padded shape."""
+"""The options of `pad_batch` and `pack_batch` that decide where the items go."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
-from tensorfill._arguments.reading import read_side
-from tensorfill._dispatch.select import is_symbolic_size
-from tensorfill._errors import ShapeError, quote
-from tensorfill._geometry.shapes import as_integer, as_size
+from tensorfill._arguments.integers import read_count, read_limit, read_side
+from tensorfill._batch.rows import Strategy, read_strategy
+from tensorfill._errors import ShapeError, read_choice
+from tensorfill._geometry.shapes import as_integer
 from tensorfill._geometry.sizes import padded_size, read_buckets
 from tensorfill._types import Cast, Side, TooLong
 
+PackTooLong: TypeAlias = TooLong | Literal["split"]
 _TOO_LONG = get_args(TooLong)
 
 
-class LayoutOptions(TypedDict, total=False):
+class PadKeywords(TypedDict, total=False):
     """To a type checker, the keywords of `pad_batch` that do not decide the kind of result."""
 
     axis: int | tuple[int, ...]
@@ -49,10 +50,32 @@ class PadOptions(NamedTuple):
     too_long: TooLong
     has_columns: bool  # `axis` was a tuple, so the lengths have a column for each.
 
+    def nesting_depth(self) -> int:
+        """How many levels of an item may be ragged: all its axes, if those are the leading ones."""
+        axes = sorted([each.axis for each in self.axes])
+        return len(axes) if axes == list(range(len(axes))) else 1
 
-def check_too_long(too_long: Any, choices: Sequence[str]) -> None:
-    if not (isinstance(too_long, str) and too_long in choices):
-        raise ShapeError(f"too_long is {quote(too_long)}; it must be one of {', '.join(choices)}")
+
+class PackOptions(NamedTuple):
+    """The defaults join all items in one row, in order."""
+
+    length: int | None = None
+    multiple_of: int = 1
+    align: int = 1
+    strategy: Strategy = "best_fit"
+    too_long: PackTooLong = "raise"
+
+
+def read_pack_options(
+    length: Any, multiple_of: Any, align: Any, strategy: Any, too_long: Any
+) -> PackOptions:
+    return PackOptions(
+        None if length is None else read_limit(length, "length"),
+        read_limit(multiple_of, "multiple_of"),
+        read_limit(align, "align"),
+        read_strategy(strategy),
+        read_choice(too_long, "too_long", (*_TOO_LONG, "split")),
+    )
 
 
 def _per_axis(value: Any, count: int, name: str) -> Any:
@@ -60,7 +83,7 @@ def _per_axis(value: Any, count: int, name: str) -> Any:
         return (value,) * count
     if len(value) != count:
         axes = "1 axis" if count == 1 else f"{count} axes"
-        raise ShapeError(f"{name} has {len(value)} values for {axes}; give one, or one each")
+        raise ShapeError(f"{name} has {len(value)} values for {axes}", "give one, or one each")
     return value
 
 
@@ -71,19 +94,19 @@ def _buckets_per_axis(buckets: Any, count: int) -> Any:
     return _per_axis(buckets, count, "buckets") if is_nested else (buckets,) * count
 
 
-def _read_limit(given: Any, name: str) -> Any:
-    return given if given is None or is_symbolic_size(given) else as_size(given, name)
+def _optional_count(given: Any, name: str) -> int | None:
+    return None if given is None else read_count(given, name)
 
 
 def _read_axis(
     axis: Any, side: Any, length: Any, max_length: Any, multiple_of: Any, buckets: Any
 ) -> AxisOptions:
-    length, sizes = _read_limit(length, "length"), read_buckets(buckets)
+    length, sizes = _optional_count(length, "length"), read_buckets(buckets)
     if length is not None and sizes is not None:
-        raise ShapeError("length and buckets both give the padded size; give one")
+        raise ShapeError("length and buckets both give the padded size", "give one")
     limits = {
         "length": length,
-        "max_length": _read_limit(max_length, "max_length"),
+        "max_length": _optional_count(max_length, "max_length"),
         "buckets[-1]": sizes and sizes[-1],
     }
     given = [(limit, name) for name, limit in limits.items() if limit is not None]
@@ -91,7 +114,7 @@ def _read_axis(
         as_integer(axis, "axis"),
         read_side(side),
         length,
-        as_size(multiple_of, "multiple_of", 1),
+        read_limit(multiple_of, "multiple_of"),
         sizes,
         *min(given, key=lambda pair: pair[0], default=(None, "")),
     )
@@ -106,11 +129,11 @@ def _read_options(
     buckets: Any,
     too_long: Any,
 ) -> PadOptions:
-    check_too_long(too_long, _TOO_LONG)
+    too_long = read_choice(too_long, "too_long", _TOO_LONG)
     has_columns = isinstance(axis, tuple | list)
     axes = axis if has_columns else (axis,)
     if not axes:
-        raise ShapeError("axis is empty; name at least one axis that varies")
+        raise ShapeError("axis is empty", "name at least one axis that varies")
     given = {"side": side, "length": length, "max_length": max_length, "multiple_of": multiple_of}
     columns = [_per_axis(value, len(axes), name) for name, value in given.items()]
     options = map(_read_axis, axes, *columns, _buckets_per_axis(buckets, len(axes)))

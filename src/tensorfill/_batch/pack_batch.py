@@ -3,22 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict, Unpack, overload
 
-from tensorfill._arguments.reading import read_dtype
-from tensorfill._batch.options import check_too_long
-from tensorfill._batch.plan_packs import Strategy, read_limit, read_strategy
-from tensorfill._batch.planning import PackTooLong, plan_packing
-from tensorfill._batch.reading import BatchItems
+from tensorfill._arguments.values import read_dtype
+from tensorfill._batch.options import PackTooLong, read_pack_options
+from tensorfill._batch.pipeline import pack_items
+from tensorfill._batch.reading import read_flat_items
 from tensorfill._batch.result import Batch
-from tensorfill._batch.writing import assemble
+from tensorfill._batch.rows import Strategy
 from tensorfill._dispatch.select import find_destination
-from tensorfill._errors import UnsupportedError
 from tensorfill._frameworks.entry import untraced
 from tensorfill._types import Array, Cast, NumpyDType, TensorT
 
 if TYPE_CHECKING:
     from tensorfill._frameworks.torch.types import TorchLike, TorchTensor
-
-_TOO_LONG = ("raise", "keep_start", "keep_end", "split")
 
 
 class _Options(TypedDict, total=False):
@@ -134,16 +130,8 @@ def pack_batch(
     array([[0, 1, 2, 0],
            [0, 1, 0, 0]])
     """
-    check_too_long(too_long, _TOO_LONG)
-    size = None if length is None else read_limit(length, "length")
-    multiples = read_limit(multiple_of, "multiple_of"), read_limit(align, "align")
-    chosen, strategy = None if dtype is None else read_dtype(dtype), read_strategy(strategy)
-    source = BatchItems(items, chosen)
-    if source.traced_shapes:
-        raise UnsupportedError(
-            "packing needs the items' sizes, and a tracer has made them symbolic"
-        )
-    destination = find_destination(like, device, dtype, source.template)
-    placement = plan_packing(source, size, *multiples, strategy, too_long)
-    values = assemble(source, placement, fill_value, chosen, cast, destination)
-    return Batch(values, placement, False, destination)
+    options = read_pack_options(length, multiple_of, align, strategy, too_long)
+    chosen = None if dtype is None else read_dtype(dtype)
+    found = read_flat_items(items, chosen)
+    destination = find_destination(like, device, dtype, found.template)
+    return pack_items(found, options, fill_value, chosen, cast, destination, is_just_read=True)

@@ -3,17 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from tensorfill._arguments.reading import read_dtype
-from tensorfill._batch.nested_padding import pad_nested
+from tensorfill._arguments.values import read_dtype
 from tensorfill._batch.nesting import read_items
-from tensorfill._batch.options import LayoutOptions, read_options
-from tensorfill._batch.planning import plan_padding
-from tensorfill._batch.reading import BatchItems
+from tensorfill._batch.options import PadKeywords, read_options
+from tensorfill._batch.pipeline import pad_items
 from tensorfill._batch.result import Batch
 from tensorfill._batch.short_lists import try_pad_lists
-from tensorfill._batch.writing import assemble
-from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import backend_of, destination_of, find_destination
+from tensorfill._dispatch.select import destination_of, find_destination, owner_of
 from tensorfill._errors import UnsupportedError
 from tensorfill._frameworks.entry import traceable
 from tensorfill._types import Array, Cast, NumpyDType, Side, TensorT, TooLong
@@ -28,7 +24,7 @@ def pad_batch(
     /,
     fill_value: Any = 0,
     dtype: NumpyDType = None,
-    **options: Unpack[LayoutOptions],
+    **options: Unpack[PadKeywords],
 ) -> Batch[TensorT]: ...
 @overload
 def pad_batch(
@@ -36,7 +32,7 @@ def pad_batch(
     /,
     fill_value: Any = 0,
     dtype: NumpyDType = None,
-    **options: Unpack[LayoutOptions],
+    **options: Unpack[PadKeywords],
 ) -> Batch[Array]: ...
 @overload
 def pad_batch(
@@ -47,7 +43,7 @@ def pad_batch(
     *,
     like: "TorchLike",
     device: Any = None,
-    **options: Unpack[LayoutOptions],
+    **options: Unpack[PadKeywords],
 ) -> "Batch[TorchTensor]": ...
 @overload
 def pad_batch(
@@ -59,7 +55,7 @@ def pad_batch(
     like: Any = None,
     device: Any = None,
     out: Any = None,
-    **options: Unpack[LayoutOptions],
+    **options: Unpack[PadKeywords],
 ) -> Batch[Any]: ...
 @traceable
 def pad_batch(
@@ -85,7 +81,7 @@ def pad_batch(
     With several axes, each option from `side` to `buckets` is one value or one for each axis.
     With ``axis=(0, 1, ...)`` an item may be ragged inside, as a list of sentences is. Each inner
     list is then padded and cut on its own, `lengths` gives each item's bounding box, and `mask`
-    is exact. A `Ragged`'s outer levels count only if there are more axes than its values have.
+    is exact. Each axis after the first takes in one more level of a `Ragged`.
 
     Parameters
     ----------
@@ -147,23 +143,17 @@ def pad_batch(
     chosen = None if dtype is None else read_dtype(dtype)
     if out is not None:
         if like is not None or device is not None:
-            raise UnsupportedError("out decides the kind and the device; leave like and device out")
-        chosen = backend_of(out).dtype(out) if chosen is None else chosen
-    elif len(options.axes) > 1 and "pad_batch" in enabled:
+            raise UnsupportedError(
+                "out decides the kind and the device", "leave like and device out"
+            )
+        chosen = owner_of(out).dtype(out) if chosen is None else chosen
+    elif len(options.axes) > 1:
         batch = try_pad_lists(items, options, fill_value, chosen, cast, (like, device, dtype))
         if batch is not None:
             return batch
-    source: Any = (
-        read_items(items, chosen, options) if options.has_columns else BatchItems(items, chosen)
-    )
+    found = read_items(items, chosen, options)
     if out is None:
-        destination = find_destination(like, device, dtype, source.template)
+        destination = find_destination(like, device, dtype, found.template)
     else:
         destination = destination_of(out)
-    if type(source) is not BatchItems:
-        return pad_nested(source, options, fill_value, chosen, cast, destination, out)
-    if source.runs_no_user_code and type(fill_value) in (int, float):
-        source.table.may_be_stale = out is not None
-    placement = plan_padding(source, options)
-    values = assemble(source, placement, fill_value, chosen, cast, destination, out)
-    return Batch(values, placement, options.has_columns, destination)
+    return pad_items(found, options, fill_value, chosen, cast, destination, out, is_just_read=True)

@@ -1,4 +1,4 @@
-"""Ragged data as flat values and levels of offsets: Paddle's LoD tensor."""
+"""Ragged data as flat values and levels of offsets."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,15 +6,18 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from tensorfill._arguments.reading import as_tensor, check_lengths, read_integers, read_side
-from tensorfill._dispatch.select import backend_of, find_backend, read_tensor
+from tensorfill._arguments.integers import check_lengths, read_integers, read_side
+from tensorfill._arguments.tensors import as_booleans, as_tensor
+from tensorfill._arguments.values import read_dtype
+from tensorfill._batch.pipeline import join_items
+from tensorfill._batch.reading import OffsetLevels, read_flat_items
+from tensorfill._batch.tensors import select
+from tensorfill._dispatch.select import find_destination, find_owner, owner_of, read_tensor
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.placement import gap_before
 from tensorfill._geometry.shapes import as_integer
-from tensorfill._imports import load
 from tensorfill._types import Array, Shape, Side
-from tensorfill._values.dtypes import is_integer
 
 
 class SequenceIndexError(ShapeError, IndexError):
@@ -22,8 +25,8 @@ class SequenceIndexError(ShapeError, IndexError):
 
 
 def _is_level(part: Any) -> bool:
-    backend = None if isinstance(part, np.generic) else find_backend(part)
-    return bool(backend.shape(part)) if backend else isinstance(part, list | tuple | range)
+    owner = None if isinstance(part, np.generic) else find_owner(part)
+    return bool(owner.shape(part)) if owner else isinstance(part, list | tuple | range)
 
 
 def _read_levels(given: Any, name: str) -> list[Array]:
@@ -31,44 +34,39 @@ def _read_levels(given: Any, name: str) -> list[Array]:
     levels = [read_integers(level, name) for level in (given if is_nested else [given])]
     for level in levels:
         if level.ndim != 1:
-            raise ShapeError(f"{name} has a level of shape {level.shape}; a level is a flat list")
+            raise ShapeError(f"{name} has a level of shape {level.shape}", "a level is a flat list")
     return levels
 
 
 def _shape_of(values: Any, rank: int) -> Shape:
-    shape = backend_of(values).shape(values)
+    shape = owner_of(values).shape(values)
     if len(shape) < rank:
-        raise ShapeError(f"values has shape {shape}; it needs at least {rank} axes")
+        raise ShapeError(f"values has shape {shape}", f"it needs at least {rank} axes")
     return shape
 
 
 def _check_level(level: Array, depth: int, end: int, counted: str) -> None:
     name = f"level {depth} of offsets"
     if len(level) == 0 or level[0] != 0:
-        raise ShapeError(f"{name} must start at 0; Ragged.from_lengths takes lengths")
+        raise ShapeError(f"{name} must start at 0", "Ragged.from_lengths takes lengths")
     if (falls := np.flatnonzero(level[1:] < level[:-1])).size:
         at = falls[0] + 1
         raise ShapeError(f"{name} falls from {level[at - 1]} to {level[at]} at position {at}")
     if level[-1] != end:
-        raise ShapeError(f"{name} ends at {level[-1]}; it must end at {end}, {counted}")
+        raise ShapeError(f"{name} ends at {level[-1]}", f"it must end at {end}, {counted}")
 
 
 def _read_mask(given: Any, shape: Shape) -> Array:
-    """Return a mask of booleans, or of integers that are all 0 or 1, as a boolean host array."""
     mask = read_tensor(as_tensor(given, "mask"))
     assert mask is not None
     if mask.shape != shape:
-        raise ShapeError(f"mask has shape {mask.shape}; the first two axes of values are {shape}")
-    if mask.size and mask.dtype != bool:
-        if not is_integer(mask.dtype):
-            raise ShapeError(f"mask is of {mask.dtype}; give booleans, or the integers 0 and 1")
-        if len(others := np.argwhere((mask != 0) & (mask != 1))):
-            row, column = others[0]
-            raise ShapeError(f"mask[{row}, {column}] is {mask[row, column]}; give only 0 and 1")
-    return mask.astype(bool)
+        raise ShapeError(
+            f"mask has shape {mask.shape}", f"the first two axes of values are {shape}"
+        )
+    return as_booleans(mask, "mask", ShapeError)
 
 
-class Ragged:
+class Ragged(OffsetLevels):
     """Sequences of different lengths, stored end to end along the first axis of `values`.
 
     `len(ragged)`, `ragged[i]` and `iter(ragged)` count and give the sequences of the last level,
@@ -178,10 +176,10 @@ class Ragged:
         >>> ragged.values, ragged.lengths
         (array([1, 2, 3], dtype=int16), array([2, 0, 1]))
         """
-        # That module imports this one.
-        batch = load("tensorfill._batch.pack_batch:pack_batch")(items, dtype=dtype)
-        values = backend_of(batch.values).view(batch.values, (0,))
-        return cls.from_lengths(values, batch._placement.axes[0].lengths)
+        chosen = None if dtype is None else read_dtype(dtype)
+        found = read_flat_items(items, chosen)
+        destination = find_destination(None, None, dtype, found.template)
+        return cls.from_lengths(join_items(found, chosen, "checked", destination), found.extents(0))
 
     @classmethod
     @untraced
@@ -213,7 +211,7 @@ class Ragged:
         """
         values = as_tensor(values, "values")
         is_real = _read_mask(mask, _shape_of(values, 2)[:2])
-        return cls.from_lengths(backend_of(values)._select(values, is_real), is_real.sum(axis=1))
+        return cls.from_lengths(select(values, is_real), is_real.sum(axis=1))
 
     @classmethod
     @untraced
@@ -251,13 +249,15 @@ class Ragged:
         count, longest = _shape_of(values, 2)[:2]
         kept = read_integers(lengths, "lengths")
         if kept.shape != (count,):
-            raise ShapeError(f"lengths has shape {kept.shape}; give one for each of {count} rows")
+            raise ShapeError(
+                f"lengths has shape {kept.shape}", f"give one for each of {count} rows"
+            )
         check_lengths(kept, longest)
         columns, starts = np.arange(longest), kept * 0 + gap_before(read_side(side), kept, longest)
         is_real = columns < (starts + kept)[:, None]
         if starts.any():
             is_real &= columns >= starts[:, None]
-        return cls.from_lengths(backend_of(values)._select(values, is_real), kept)
+        return cls.from_lengths(select(values, is_real), kept)
 
     @property
     def values(self) -> Any:
@@ -310,12 +310,6 @@ class Ragged:
     def __len__(self) -> int:
         return len(self._offsets[-1]) - 1
 
-    def _sliceable_values(self) -> Any:
-        """Return the values in a form whose slices are views, which a bare buffer's are not."""
-        values = self._values
-        is_array = hasattr(values, "shape") and hasattr(values, "__getitem__")
-        return values if is_array else read_tensor(values)
-
     @untraced
     def __getitem__(self, index: SupportsIndex) -> Any:
         at, count = as_integer(index, "index"), len(self)
@@ -323,11 +317,11 @@ class Ragged:
             raise SequenceIndexError(f"index {quote(at)} is out of range for {count} sequences")
         at %= count
         start, stop = self._offsets[-1][at : at + 2].tolist()
-        return self._sliceable_values()[start:stop]
+        return owner_of(self._values).view(self._values, (slice(start, stop),))
 
     def __iter__(self) -> Iterator[Any]:
-        values = self._sliceable_values()
-        return (values[start:stop] for start, stop in pairwise(self._offsets[-1].tolist()))
+        values, view = self._values, owner_of(self._values).view
+        return (view(values, (slice(*ends),)) for ends in pairwise(self._offsets[-1].tolist()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._values, list(self._offsets))

@@ -4,20 +4,19 @@ from typing import Any, Generic, SupportsIndex, TypeVar
 
 import numpy as np
 
-from tensorfill._arguments.reading import read_value
+from tensorfill._arguments.values import read_value
 from tensorfill._batch.stored import as_tuples, from_format_1, from_tuples
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.select import backend_of, destination_of, find_destination, host
+from tensorfill._batch.tensors import select, split
+from tensorfill._dispatch.kind import Destination
+from tensorfill._dispatch.select import destination_of, find_destination, host, owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import traceable, traceable_record, untraced
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import as_integer, as_size
 from tensorfill._masks import of_batches
-from tensorfill._masks.calls import build_mask, read_marks, read_window
-from tensorfill._types import Shape
+from tensorfill._masks.building import build_mask, build_positions, read_marks, read_window
 
 Values = TypeVar("Values")
-Output = TypeVar("Output")
 
 
 @traceable_record
@@ -61,7 +60,7 @@ class Batch(Generic[Values]):
         self._inner = inner
         self._lengths: Values | None = None
 
-    def _place(self, dtype: Any = None) -> Destination:
+    def _destination_for(self, dtype: Any = None) -> Destination:
         """Where a member goes. For a NumPy batch, a framework's dtype asks for that framework."""
         destination = self._destination or destination_of(self.values)
         return find_destination(None, None, dtype) if destination is host() else destination
@@ -69,7 +68,7 @@ class Batch(Generic[Values]):
     def _columns(self, columns: list[Any], has_columns: bool) -> Any:
         zeros = self._placement.axes[0].lengths * 0
         filled = [zeros if isinstance(each, int) else each for each in columns]
-        return of_batches.index_tensor(self._place(), filled, has_columns)
+        return of_batches.index_tensor(self._destination_for(), filled, has_columns)
 
     @property
     def lengths(self) -> Values:
@@ -145,7 +144,7 @@ class Batch(Generic[Values]):
         if name in ("lengths", "starts"):
             found = self._columns([getattr(each, name) for each in axes], self._has_columns)
             # A tracer's tensor has no values, so it must not outlive the trace.
-            if name == "lengths" and not self._place().backend._is_intercepted():
+            if name == "lengths" and not self._destination_for().kind.tracing.is_intercepted():
                 self._lengths = found
             return found
         numbers = np.arange(self._placement.shape[0]) if packing is None else getattr(packing, name)
@@ -178,13 +177,11 @@ class Batch(Generic[Values]):
         array([[  0.,   0.],
                [  0., -inf]], dtype=float32)
         """
-        destination = self._place(dtype)
+        destination = self._destination_for(dtype)
         marks = read_marks(destination, dtype, keep, pad)
-        return build_mask(destination, *self._mask_layout(), *marks)  # type: ignore[no-any-return]
-
-    def _mask_layout(self) -> tuple[Shape, Placement]:
-        placement = self._placement.of_ragged_axes()
-        return placement.shape, placement if self._inner is None else self._inner.of_ragged_axes()
+        boxes = self._placement.of_ragged_axes()
+        placement = boxes if self._inner is None else self._inner.of_ragged_axes()
+        return build_mask(destination, boxes.shape, placement, *marks)  # type: ignore[no-any-return]
 
     @traceable
     def positions(self, *, start: SupportsIndex = 0) -> Values:
@@ -210,14 +207,12 @@ class Batch(Generic[Values]):
         >>> tensorfill.pad_batch([[7, 8]], side="left", length=4).positions()
         array([[0, 0, 0, 1]])
         """
-        (backend, device), placement = (
-            self._place(),
-            of_batches.along_one_axis(self._placement, "positions"),
-        )
-        dtype, first = backend._dtype_for(np.dtype(np.int64)), as_integer(start, "start")
+        destination = self._destination_for()
+        placement = of_batches.along_one_axis(self._placement, "positions")
+        dtype, first = destination.kind.dtype_for(np.dtype(np.int64)), as_integer(start, "start")
         if type(size := placement.shape[1]) is int:
             read_value(first + size, dtype, "checked", "the last position")
-        return backend.positions(placement, read_value(first, dtype, "checked", "start"), device)  # type: ignore[no-any-return]
+        return build_positions(destination, placement, read_value(first, dtype, "checked", "start"))  # type: ignore[no-any-return]
 
     @traceable
     def segment_ids(self) -> Values:
@@ -240,7 +235,7 @@ class Batch(Generic[Values]):
         """
         placement = of_batches.along_one_axis(self._placement, "segment_ids")
         marks = of_batches.segment_numbers(placement), np.zeros((), np.int32)
-        return build_mask(self._place(), placement.shape, placement, *marks)  # type: ignore[no-any-return]
+        return build_mask(self._destination_for(), placement.shape, placement, *marks)  # type: ignore[no-any-return]
 
     @untraced
     def cu_seqlens(self) -> tuple[Values, int]:
@@ -266,8 +261,10 @@ class Batch(Generic[Values]):
         (array([0, 2, 3, 4], dtype=int32), 2)
         """
         placement = of_batches.on_host(of_batches.along_one_axis(self._placement, "cu_seqlens"))
-        offsets, (backend, device) = of_batches.sequence_offsets(placement), self._place()
-        return backend.upload(offsets, device), int(np.diff(offsets).max(initial=0))
+        offsets = of_batches.sequence_offsets(placement)
+        return self._destination_for().upload(offsets), int(
+            np.maximum.reduce(offsets[1:] - offsets[:-1], initial=0)
+        )
 
     @traceable
     def attention_mask(
@@ -314,7 +311,7 @@ class Batch(Generic[Values]):
                [1, 1, 0],
                [0, 0, 1]], dtype=int8)
         """
-        destination = self._place(dtype)
+        destination = self._destination_for(dtype)
         placement = of_batches.along_one_axis(self._placement, "attention_mask")
         marks = read_marks(destination, dtype, keep, pad)
         return of_batches.attention_mask(destination, placement, causal, read_window(window), marks)  # type: ignore[no-any-return]
@@ -356,8 +353,10 @@ class Batch(Generic[Values]):
                 [0, 0, 1]], dtype=torch.int32)
         """
         placement = of_batches.along_one_axis(self._placement, "block_mask")
-        side = as_size(block_size, "block_size", 1)
-        return of_batches.block_mask(self._place(), placement, causal, read_window(window), side)
+        side = as_size(block_size, "block_size", 1, of_batches.MAX_BLOCK_SIZE)
+        return of_batches.block_mask(
+            self._destination_for(), placement, causal, read_window(window), side
+        )
 
     @untraced
     def unpad(self, values: Any = None) -> list[Any]:
@@ -386,20 +385,20 @@ class Batch(Generic[Values]):
         [array([10, 20]), array([30])]
         """
         values = self.values if values is None else values
-        backend, placement = backend_of(values), of_batches.on_host(self._placement)
-        shape, expected = backend.shape(values), placement.shape
+        owner, placement = owner_of(values), of_batches.on_host(self._placement)
+        shape, expected = owner.shape(values), placement.shape
         for axis in (0, *[each.axis + 1 for each in placement.axes]):
             if shape[axis : axis + 1] != (expected[axis],):
                 raise ShapeError(
-                    f"values has shape {shape}, and the batch {expected}; "
-                    f"axis {axis} must have the size {expected[axis]}"
+                    f"values has shape {shape}, and the batch {expected}",
+                    f"axis {axis} must have the size {expected[axis]}",
                 )
         if expected[0] == 0 and placement.item_count:  # Empty items are in no row.
-            return [backend._select(values, np.zeros(shape[:2], bool))] * placement.item_count
-        return backend._split(values, placement.batch_windows())
+            return [select(values, np.zeros(shape[:2], bool))] * placement.item_count
+        return split(values, placement.batch_windows())
 
     def __repr__(self) -> str:
-        dtype = backend_of(self.values).dtype(self.values)
+        dtype = owner_of(self.values).dtype(self.values)
         return f"<Batch of shape {self._placement.shape} and dtype {dtype}>"
 
     def _to_parts(self) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._batch.options import PadOptions
 from tensorfill._batch.result import Batch
-from tensorfill._batch.writing import stage_for_fast_path
+from tensorfill._batch.writing import cast_for_elements, try_stage
+from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.select import find_destination
 from tensorfill._geometry.placement import AxisPlacement, Packing, Placement
 from tensorfill._types import Cast, DType
@@ -23,13 +24,16 @@ def try_pad_lists(
     fill_value: Any,
     dtype: DType | None,
     cast: Cast,
-    place: tuple[Any, Any, Any],
+    wanted: tuple[Any, Any, Any],
 ) -> Batch[Any] | None:
     """Return None unless every axis is ragged and padded on the right, and nothing is cut.
 
-    `place` holds the caller's `like`, `device` and `dtype`, which decide the kind of result.
+    `wanted` holds the caller's `like`, `device` and `dtype`, which decide the kind of result.
     """
-    if (survey := _native.try_survey_lists(items, len(options.axes))) is None:
+    if (
+        "pad_batch" not in enabled
+        or (survey := _native.try_survey_lists(items, len(options.axes))) is None
+    ):
         return None
     (count, *longest), list_count, number_count, first_dtype = survey
     if number_count > _MAX_MEAN_LENGTH * list_count:
@@ -42,11 +46,13 @@ def try_pad_lists(
         count,
         *[each.size_for(size) for each, size in zip(options.axes, longest, strict=True)],
     )
-    destination, is_guess = find_destination(*place), dtype is None
-    ready = stage_for_fast_path(shape, fill_value, dtype, first_dtype, is_guess, cast, destination)
+    destination, is_guess = find_destination(*wanted), dtype is None
+    ready = try_stage(
+        shape, fill_value, first_dtype if dtype is None else dtype, is_guess, cast, destination
+    )
     if ready is None:
         return None
-    staged, value, data_cast = ready
+    (staged, value), data_cast = ready, cast_for_elements(dtype, cast)
     written = _native.try_write_lists(staged, items, list_count, value, data_cast, is_guess)
     if written is None:
         return None
@@ -56,5 +62,5 @@ def try_pad_lists(
     inner = Placement(
         (math.prod(shape[:-1]), shape[-1]), (AxisPlacement(0, lengths, 0, 0),), packing
     )
-    values = destination.backend.upload(staged, destination.device)
+    values = destination.upload(staged)
     return Batch(values, Placement(shape, axes, None), True, destination, inner)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._dispatch.select import backend_of
+from tensorfill._dispatch.select import owner_of
 from tensorfill._types import Array
 
 OURS = "tensorfill"
@@ -32,7 +32,7 @@ class Unavailable(Exception):
 
 def host_arrays(result: Any) -> list[Any]:
     parts = result if isinstance(result, tuple) else (result,)
-    return [backend_of(part).to_numpy(part) for part in parts]
+    return [owner_of(part).to_numpy(part) for part in parts]
 
 
 @dataclass

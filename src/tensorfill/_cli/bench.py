@@ -66,7 +66,7 @@ def _select(patterns: list[str], groups: dict[str, Group]) -> list[tuple[str, Ro
         if group in patterns or not patterns or any(part in row.name for part in parts)
     ]
     if not rows:
-        raise UnsupportedError(f"no row matches {patterns}; the groups are {', '.join(groups)}")
+        raise UnsupportedError(f"no row matches {patterns}", f"the groups are {', '.join(groups)}")
     return rows
 
 

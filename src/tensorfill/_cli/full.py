@@ -7,7 +7,16 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tensorfill._errors import FillValueError, ShapeError, TensorfillError, quote
+from tensorfill._errors import (
+    Advice,
+    FillValueError,
+    ShapeError,
+    TensorfillError,
+    Where,
+    about,
+    advise,
+    quote,
+)
 from tensorfill._fill.full import scalar
 from tensorfill._large.file import full_file
 from tensorfill._types import Cast, DType, Shape
@@ -86,8 +95,8 @@ def read_shape(text: str) -> Shape:
         if (match := _SIZE.fullmatch(part.strip())) is None:
             # A leading zero is refused so that 1,000 is not read as an empty array.
             raise ShapeError(
-                f"shape {quote(text)} has {quote(part.strip())} for a size; write whole numbers "
-                "of zero or more, as in 100x200, 100,200 or 10_000"
+                f"shape {quote(text)} has {quote(part.strip())} for a size",
+                "write whole numbers of zero or more, as in 100x200, 100,200 or 10_000",
             )
         sizes.append(int(match[1]) * 10 ** int(match[2] or 0))
     return tuple(sizes)
@@ -120,11 +129,13 @@ def _natural_dtype(text: str) -> DType:
     """Return the dtype that NumPy would choose for the same number written in Python."""
     word = text.lower()
     if word in _LIMITS:
-        raise FillValueError(f"{word} depends on the dtype; pass --dtype")
+        raise FillValueError(f"{word} depends on the dtype", "pass --dtype")
     try:
         real, _ = parse(text)
     except FillValueError as error:
-        raise FillValueError(f"value {quote(text)} {error}. Text needs --dtype str") from None
+        advise(error, *error.advice, "for text give --dtype str")
+        about(error, Where("value", element=quote(text)))
+        raise
     if word in ("true", "false"):
         return np.dtype(bool)
     if "j" in word:
@@ -134,10 +145,9 @@ def _natural_dtype(text: str) -> DType:
     return np.dtype(np.int64 if real.negative or real.numerator < 2**63 else np.uint64)
 
 
-def _with_options(message: str) -> str:
-    """Return an error message on one line, with keyword arguments spelled as options."""
-    message = re.sub(r"\bcast='(\w+)'", r"--cast \1", message)
-    return " ".join(message.replace("overwrite=True", "--overwrite").splitlines())
+def _with_flag(advice: Advice) -> Advice | str:
+    """Spell the keyword argument that the advice names as this command's flag."""
+    return f"--{advice.option} {advice.setting} {advice.text}" if advice.setting else advice
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -155,7 +165,10 @@ def run(arguments: argparse.Namespace) -> None:
             cast=arguments.cast,
         )
     except TensorfillError as error:
-        raise TensorfillError(_with_options(str(error))) from None
+        advise(error, *map(_with_flag, error.advice))
+        raise
+    except FileExistsError:
+        raise OSError(f"{arguments.output!r} exists, and --overwrite would replace it") from None
     except OSError as error:
-        raise OSError(f"{arguments.output!r}: {_with_options(error.strerror or '')}") from None
+        raise OSError(f"{arguments.output!r}: {error.strerror}") from None
     print(f"{arguments.output!r}: {result.shape} of {result.dtype}, {result.nbytes:,} bytes")

@@ -57,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (TensorfillError, OSError, MemoryError) as error:
         with contextlib.suppress(AttributeError, OSError):  # Standard error may be closed too.
-            sys.stderr.write(f"tensorfill {arguments.command}: {error}\n")
+            line = " ".join(str(error).splitlines())
+            sys.stderr.write(f"tensorfill {arguments.command}: {line}\n")
         return 2
     except KeyboardInterrupt:
         return 130

@@ -1,120 +1,63 @@
 """The mask of a padded field, which keeps the zeros of a mask that the samples carry."""
 
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._batch.nesting import NestedItems, parts_of, read_items
-from tensorfill._batch.options import PadOptions
-from tensorfill._batch.reading import BatchItems
-from tensorfill._collate.columns import Column, pad_items
-from tensorfill._collate.samples import as_list
-from tensorfill._dispatch.backend import Destination
+from tensorfill._batch import Items, check_same_lengths, pad_items, read_items
+from tensorfill._collate.columns import Column
+from tensorfill._collate.samples import as_list, is_absent, missing_rows
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import host, read_tensor
-from tensorfill._errors import TensorfillError
-from tensorfill._masks.calls import build_mask
-from tensorfill._types import Array, DType, Tensor
-from tensorfill._values.formats import format_of
+from tensorfill._dispatch.kind import Destination
+from tensorfill._dispatch.select import host
+from tensorfill._errors import path_text
+from tensorfill._types import Array, Tensor
 
 _INT64 = np.dtype(np.int64)
 
 
-@cache
-def _marks(dtype: DType) -> tuple[Array, Array]:
-    return np.ones((), dtype), np.zeros((), dtype)
+def is_plain_ones(carried: Any, items: Items) -> bool:
+    """Return True for a tokenizer's usual masks: lists of ones, as long as the flat items are."""
+    if "read" not in enabled or items.levels or len(items.largest or ()) != 1:
+        return False
+    return not items.symbolic and _native.try_all_ones(carried, items.extents(0))
 
 
-def _ragged_axes(field: Column) -> list[int]:
-    return [each.axis for each in field.batch._placement.axes]
-
-
-def _sizes(items: BatchItems | NestedItems, axes: list[int]) -> list[Array]:
-    if isinstance(items, NestedItems):
-        return items.levels
-    rank = len(items.largest or ())
-    return [items.extents(axis % rank if rank else 0) for axis in axes]
-
-
-def _ones_like(items: BatchItems | NestedItems, axes: list[int]) -> list[Any]:
-    """Return ones for each sample: an array, or lists of arrays if it is ragged inside."""
-    sizes = _sizes(items, sorted(axes))
-    if not isinstance(items, NestedItems):
-        return [np.ones(shape, bool) for shape in zip(*sizes, strict=True)]
-    parts: list[Any] = [np.ones(size, bool) for size in sizes[-1]]
-    for counts in reversed(sizes[:-1]):
+def _ones_like(items: Items, axes: list[int]) -> list[Any]:
+    """Return the mask of each sample that carries none, in the form of the sample itself."""
+    if not items.levels:
+        return [np.ones(shape, bool) for shape in zip(*map(items.extents, axes), strict=True)]
+    parts: list[Any] = [np.ones(size, bool) for size in items.extents(0)]
+    for counts in reversed(items.levels):
         parts = [parts[start:stop] for start, stop in pairwise([0, *counts.cumsum()])]
     return parts
 
 
-def _read_like(given: Any, ones: Any) -> Any:
-    """Return one sample's mask in the form of `ones`, or None if it has other lengths."""
-    if isinstance(ones, list):
-        parts = parts_of(given)
-        if parts is None or len(parts) != len(ones):
-            return None
-        found = list(map(_read_like, parts, ones))
-        return None if any(each is None for each in found) else found
-    array = read_tensor(given)
-    try:
-        numbers = np.array(given if array is None else array.tolist())
-    except ValueError:
-        return None
-    return numbers != 0 if numbers.shape == ones.shape and format_of(numbers.dtype) else None
-
-
-def _try_whole_column(carried: Any, field: Column, layout: PadOptions) -> Array | None:
-    """The fast path, for masks that all hold numbers and have their samples' lengths."""
-    assert field.items is not None
-    axes, mask_axes = _ragged_axes(field), [each.axis for each in layout.axes]
-    is_nested = isinstance(field.items, NestedItems)
-    try:
-        items = read_items(carried, None, layout, always_nested=is_nested)
-    except TensorfillError:
-        return None
-    flat = items.leaves if isinstance(items, NestedItems) else items
-    if type(items) is not type(field.items) or len(flat.largest or ()) != (is_nested or len(axes)):
-        return None
-    if not all(map(np.array_equal, _sizes(items, mask_axes), _sizes(field.items, axes))):
-        return None
-    padded: Array = pad_items(items, layout, 0, None, "checked", host()).values
-    return padded if format_of(padded.dtype) else None
-
-
-def _pad_carried(carried: Any, field: Column) -> Array | None:
-    """Pad the samples' masks on the host, like the field. One of other lengths counts as ones."""
-    assert field.items is not None
-    axes = _ragged_axes(field)
+def _pad_carried(carried: Any, field: Column, items: Items) -> Array:
+    """Pad the samples' masks on the host, as their field was padded."""
+    padding = field.rule.padding
+    rank = len(items.levels) + len(items.largest or ()) or len(padding.axes)
+    axes = [each.axis % rank for each in padding.axes]
     # A mask has only the field's ragged axes.
-    mask_axes = [sorted(axes).index(axis) for axis in axes]
-    given = field.rule.layout
-    renumbered = (
-        each._replace(axis=rank) for each, rank in zip(given.axes, mask_axes, strict=True)
-    )
-    layout = given._replace(axes=tuple(renumbered))
-    if "read" in enabled and (padded := _try_whole_column(carried, field, layout)) is not None:
-        return padded
-    masks, rows = _ones_like(field.items, axes), as_list(carried)
-    found = list(map(_read_like, rows, masks))
-    if len(rows) != len(masks) or all(each is None for each in found):
-        return None
-    masks = [ones if own is None else own for own, ones in zip(found, masks, strict=True)]
-    items = read_items(masks, None, layout, always_nested=isinstance(field.items, NestedItems))
-    joined: Array = pad_items(items, layout, 0, None, "checked", host()).values
-    return joined
+    ranked = sorted(axes)
+    own_axes = (each._replace(axis=ranked.index(axes[at])) for at, each in enumerate(padding.axes))
+    padding = padding._replace(axes=tuple(own_axes))
+    if any(missing_rows(carried)):
+        pairs = zip(as_list(carried), _ones_like(items, ranked), strict=True)
+        carried = [ones if own is None else own for own, ones in pairs]
+    masks = read_items(carried, None, padding, always_nested=bool(items.levels))
+    check_same_lengths(masks, items, path_text(field.path), [0] if items.levels else ranked)
+    padded: Array = pad_items(masks, padding, 0, _INT64, "checked", host()).values
+    return padded
 
 
 def write_mask(field: Column, carried: Any, destination: Destination) -> Tensor:
     """`field` has been written. `carried` is the samples' column of the mask's name, or None."""
-    backend, device = destination
-    dtype = backend._dtype_for(_INT64)
-    # A tokenizer's masks are lists of ones.
-    changes_nothing = carried is None or _native.holds_only_ones(carried)
-    if changes_nothing or (own := _pad_carried(carried, field)) is None:
-        return build_mask(destination, *field.batch._mask_layout(), *_marks(dtype))
-    staged = backend._stage(own.shape, dtype, device)
-    np.not_equal(own, 0, out=staged)
-    return backend.upload(staged, device)
+    assert field.items is not None
+    dtype = destination.kind.dtype_for(_INT64)
+    if carried is None or is_plain_ones(carried, field.items) or is_absent(carried):
+        return field.batch.mask(dtype.type)
+    own = _pad_carried(carried, field, field.items)
+    return destination.upload(np.not_equal(own, 0, out=destination.stage(own.shape, dtype)))

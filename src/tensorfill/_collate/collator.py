@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Unpack, overload
 from tensorfill._collate.carried_masks import write_mask
 from tensorfill._collate.columns import Column, DTypePolicy
 from tensorfill._collate.field import (
+    DEFAULTS,
     UNNAMED,
     CollatorOptions,
     Field,
@@ -15,19 +16,23 @@ from tensorfill._collate.field import (
     read_rule,
 )
 from tensorfill._collate.samples import (
-    Path,
-    Table,
+    Samples,
     check_present,
-    in_field,
     is_absent,
-    path_text,
-    read_table,
+    read_samples,
 )
 from tensorfill._collate.workers import enter_worker, hand_over, in_worker
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.select import find_destination, find_dtype_backend
-from tensorfill._errors import FillValueError, ShapeError, TensorfillError, UnsupportedError
-from tensorfill._frameworks.entry import untraced
+from tensorfill._dispatch.kind import Destination
+from tensorfill._dispatch.select import find_destination, kind_of_dtype
+from tensorfill._errors import (
+    FieldPath,
+    ShapeError,
+    TensorfillError,
+    UnsupportedError,
+    in_field,
+    path_text,
+)
+from tensorfill._frameworks.entry import untraced, untraced_with
 
 
 class _Schema(NamedTuple):
@@ -41,9 +46,9 @@ class _Schema(NamedTuple):
 class _Node(NamedTuple):
     """One mapping or tuple of the batch, read and not yet written."""
 
-    fields: dict[Any, "Column | _Node | None"]  # None keeps the place of a carried mask.
+    fields: dict[Any, "Column | _Node | None"]  # None keeps the position of a carried mask.
     schema: _Schema
-    table: Table
+    samples: Samples
 
 
 def check_mappings(fill_values: object, masks: object) -> None:
@@ -60,7 +65,7 @@ def _copied(tree: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _read_schema(
-    fill_values: dict[Any, Any], masks: dict[Any, Any], options: Mapping[str, Any], path: Path
+    fill_values: dict[Any, Any], masks: dict[Any, Any], options: Mapping[str, Any], path: FieldPath
 ) -> _Schema:
     rules: dict[Any, Rule | _Schema] = {}
     masks, optional = dict(masks), set()
@@ -72,11 +77,9 @@ def _read_schema(
         field = given if isinstance(given, Field) else Field(given)
         try:
             rules[name] = read_rule(field, options)
-        except FillValueError:
-            where = path_text((*path, name))
-            raise FillValueError(f"the pad value of {where} is unset (None); give one") from None
         except TensorfillError as error:
-            raise in_field(error, (*path, name)) from None
+            in_field(error, (*path, name))
+            raise
         if field._optional:
             optional.add(name)
     padded = [
@@ -86,20 +89,22 @@ def _read_schema(
         if described not in padded or name in rules:
             raise ShapeError(
                 f"mask {path_text((*path, name))} of {described!r} must describe a padded field "
-                f"and not be one; the padded fields are {padded}"
+                "and not be one",
+                f"the padded fields are {padded}",
             )
     optional |= {name for name, described in masks.items() if described in optional}
     return _Schema(rules, masks, frozenset(optional))
 
 
-def _read_node(table: Table, schema: _Schema, path: Path, found: list[Column]) -> _Node:
+def _read_node(samples: Samples, schema: _Schema, path: FieldPath, found: list[Column]) -> _Node:
     """Read every column, and add it to `found`."""
     rules, masks, optional = schema
-    columns = table.columns or {name: [] for name in rules if name not in optional}
+    columns = samples.columns or {name: [] for name in rules if name not in optional}
     for name in rules:
         if name not in columns and name not in optional:
             raise ShapeError(
-                f"the samples lack the field {path_text((*path, name))}; they have {list(columns)}"
+                f"the samples lack the field {path_text((*path, name))}",
+                f"they have {list(columns)}",
             )
     fields: dict[Any, Column | _Node | None] = {}
     for name, given in columns.items():
@@ -107,37 +112,42 @@ def _read_node(table: Table, schema: _Schema, path: Path, found: list[Column]) -
         if name in masks:
             fields[name] = None
         elif isinstance(rule, _Schema):
-            fields[name] = _read_node(read_table(given, rule.optional, where), rule, where, found)
+            fields[name] = _read_node(read_samples(given, rule.optional, where), rule, where, found)
         elif name not in optional or not is_absent(given):
             if name in optional and rule.combine != "list":
                 check_present(given, where)
             try:
                 column = fields[name] = Column(given, rule, where)
             except TensorfillError as error:
-                raise in_field(error, where) from None
+                in_field(error, where)
+                raise
             found.append(column)
-    return _Node(fields, schema, table)
+    return _Node(fields, schema, samples)
 
 
-def _write_node(node: _Node, places: dict[Column, Destination], policy: DTypePolicy | None) -> Any:
+def _write_node(
+    node: _Node, destinations: dict[Column, Destination], policy: DTypePolicy | None
+) -> Any:
     result: dict[Any, Any] = {}
     for name, field in node.fields.items():
         if isinstance(field, Column):
             try:
-                result[name] = field.write(places[field], policy)
+                result[name] = field.write(destinations[field], policy)
             except TensorfillError as error:
-                raise in_field(error, field.path) from None
+                in_field(error, field.path)
+                raise
         else:
-            result[name] = None if field is None else _write_node(field, places, policy)
+            result[name] = None if field is None else _write_node(field, destinations, policy)
     for name, described in node.schema.masks.items():
         if not isinstance(field := node.fields.get(described), Column):
             result.pop(name, None)
             continue
         try:
-            result[name] = write_mask(field, node.table.columns.get(name), places[field])
+            result[name] = write_mask(field, node.samples.columns.get(name), destinations[field])
         except TensorfillError as error:
-            raise in_field(error, (*field.path[:-1], name)) from None
-    return tuple(result.values()) if node.table.is_tuple else result
+            in_field(error, (*field.path[:-1], name))
+            raise
+    return tuple(result.values()) if node.samples.is_tuple else result
 
 
 class Collator:
@@ -194,9 +204,8 @@ class Collator:
         check_names("Collator", pad_batch_options)
         self._fill_values, self._masks = _copied(fill_values), _copied(masks or {})
         self._options: dict[str, Any] = dict(pad_batch_options)
-        read_rule(
-            Field(**self._options), {}
-        )  # The options must be right even if no field has them.
+        # The options must be right even if no field has them.
+        read_rule(Field(**self._options), {})
         self._schema = _read_schema(self._fill_values, self._masks, self._options, ())
 
     def __repr__(self) -> str:
@@ -217,45 +226,48 @@ class Collator:
     def __call__(self, samples: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]: ...
     @overload
     def __call__(self, samples: Any) -> Any: ...
-    @untraced
+    @untraced_with(*DEFAULTS)
     def __call__(self, samples: Any) -> Any:
-        return hand_over(*self._collate(read_table(samples, self._schema.optional)))
+        return hand_over(*self._collate(read_samples(samples, self._schema.optional)))
 
     def _collate(
-        self, table: Table, policy: DTypePolicy | None = None
+        self, samples: Samples, policy: DTypePolicy | None = None
     ) -> tuple[Any, Destination, bool]:
-        """Return the batch, the place of its tensors, and whether this process is a worker."""
+        """Return the batch, its tensors' destination, and whether this process is a worker."""
         is_worker = enter_worker()
         columns: list[Column] = []
-        node = _read_node(table, self._schema, (), columns)
-        if table.may_be_uneven and len(set(map(len, columns))) > 1:
+        node = _read_node(samples, self._schema, (), columns)
+        if samples.may_be_uneven and len(set(map(len, columns))) > 1:
             sizes = ", ".join(f"{path_text(each.path)}: {len(each)}" for each in columns)
             raise ShapeError(f"a mapping must hold columns of one length, not {{{sizes}}}")
         # One destination serves all fields, so that a label beside a tensor becomes a tensor too.
         template, dtype = None, self._options.get("dtype")
         for each in columns:
-            if template is None and each.items is not None and each.rule.place is None:
+            if template is None and each.items is not None and each.rule.like_and_device is None:
                 template = each.items.template
             spelled = each.rule.spelled_dtype
-            if spelled is not None and each.rule.place is None and find_dtype_backend(spelled):
+            if spelled is not None and each.rule.like_and_device is None and kind_of_dtype(spelled):
                 dtype = spelled
         common = find_destination(
             self._options.get("like"), self._options.get("device"), dtype, template
         )
-        places = {}
+        destinations = {}
         for each in columns:
-            place = common if each.rule.place is None else _own_place(each, template)
-            places[each] = in_worker(place) if is_worker else place
-        return _write_node(node, places, policy), common, is_worker
+            own = common if each.rule.like_and_device is None else _own_destination(each, template)
+            destinations[each] = in_worker(own) if is_worker else own
+        return _write_node(node, destinations, policy), common, is_worker
 
 
-def _own_place(column: Column, template: Any) -> Destination:
-    assert column.rule.place is not None
+def _own_destination(column: Column, template: Any) -> Destination:
+    assert column.rule.like_and_device is not None
     assert column.items is not None
     own = column.items.template
     try:
         return find_destination(
-            *column.rule.place, column.rule.spelled_dtype, template if own is None else own
+            *column.rule.like_and_device,
+            column.rule.spelled_dtype,
+            template if own is None else own,
         )
     except TensorfillError as error:
-        raise in_field(error, column.path) from None
+        in_field(error, column.path)
+        raise

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
 
-from tensorfill._arguments.reading import read_dtype
-from tensorfill._batch.options import LayoutOptions, PadOptions, read_options
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._arguments.values import check_pad_value, read_dtype
+from tensorfill._batch import PadKeywords, PadOptions, read_options
+from tensorfill._errors import UnsupportedError, quote, read_choice
 from tensorfill._frameworks.entry import untraced
 from tensorfill._types import Cast, DType
 from tensorfill._values.rounding import check_cast
 
 Combine: TypeAlias = Literal["pad", "stack", "concatenate", "list"]
 
-LAYOUT_DEFAULTS: dict[str, Any] = {
+PAD_DEFAULTS: dict[str, Any] = {
     "axis": 0,
     "side": "right",
     "length": None,
@@ -21,12 +21,12 @@ LAYOUT_DEFAULTS: dict[str, Any] = {
     "buckets": None,
     "too_long": "raise",
 }
-DEFAULTS = {**LAYOUT_DEFAULTS, "like": None, "device": None, "cast": "checked", "dtype": None}
+DEFAULTS = {**PAD_DEFAULTS, "like": None, "device": None, "cast": "checked", "dtype": None}
 # A field that gives the first of a pair does not inherit the second, which could contradict it.
 _RIVALS = (("length", "buckets"), ("buckets", "length"), ("like", "device"))
 
 
-class FieldOptions(LayoutOptions, total=False):
+class FieldOptions(PadKeywords, total=False):
     like: Any
     device: Any
 
@@ -37,11 +37,11 @@ class CollatorOptions(FieldOptions, total=False):
 
 def check_names(owner: str, options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - DEFAULTS:
-        raise UnsupportedError(f"{owner} has no option {min(unknown)}; it has {list(DEFAULTS)}")
+        raise UnsupportedError(f"{owner} has no option {min(unknown)}", f"it has {list(DEFAULTS)}")
 
 
-def read_layout(options: Mapping[str, Any]) -> PadOptions:
-    return read_options(*(options.get(name, usual) for name, usual in LAYOUT_DEFAULTS.items()))
+def read_padding(options: Mapping[str, Any]) -> PadOptions:
+    return read_options(*(options.get(name, usual) for name, usual in PAD_DEFAULTS.items()))
 
 
 def call_text(name: str, arguments: list[str], options: Mapping[str, Any]) -> str:
@@ -96,21 +96,19 @@ class Field:
         optional: bool = False,
         **pad_batch_options: Unpack[FieldOptions],
     ) -> None:
-        if not (isinstance(combine, str) and combine in get_args(Combine)):
-            choices = ", ".join(get_args(Combine))
-            raise ShapeError(f"combine is {quote(combine)}; it must be one of {choices}")
+        read_choice(combine, "combine", get_args(Combine))
         check_names("Field", pad_batch_options)
         options: dict[str, Any] = dict(pad_batch_options)
         if dtype is not None:
             read_dtype(dtype)
             options = {"dtype": dtype, **options}
-        unused = {"pad": {}, "list": DEFAULTS}.get(combine, LAYOUT_DEFAULTS)
+        unused = {"pad": {}, "list": DEFAULTS}.get(combine, PAD_DEFAULTS)
         if idle := options.keys() & unused:
-            raise UnsupportedError(f"{min(idle)} has no effect with combine={combine!r}; drop it")
+            raise UnsupportedError(f"{min(idle)} has no effect with combine={combine!r}", "drop it")
         check_cast(options.get("cast", "checked"))
         # Values for several axes can be judged only beside the collator's `axis`.
         if "axis" in options or not any(isinstance(x, tuple | list) for x in options.values()):
-            read_layout(options)
+            read_padding(options)
         self._fill_value, self._combine, self._optional = fill_value, combine, bool(optional)
         self._options = options
 
@@ -138,13 +136,13 @@ class Rule(NamedTuple):
     fill_value: Any
     dtype: DType | None
     cast: Cast
-    layout: PadOptions
+    padding: PadOptions
     spelled_dtype: Any = None  # A framework's own dtype asks for that framework.
-    place: tuple[Any, Any] | None = None  # `like` and `device`, if the field has its own.
+    like_and_device: tuple[Any, Any] | None = None  # If the field has its own.
 
 
 # For a field that the collator does not name.
-UNNAMED = Rule(None, None, None, "checked", read_layout({}))
+UNNAMED = Rule(None, None, None, "checked", read_padding({}))
 
 
 def read_rule(field: Field, inherited: Mapping[str, Any]) -> Rule:
@@ -154,8 +152,8 @@ def read_rule(field: Field, inherited: Mapping[str, Any]) -> Rule:
     spelled = None if field._combine == "list" else options["dtype"]
     dtype = None if spelled is None else read_dtype(spelled)
     is_padded = field._combine == "pad"
-    if is_padded and field._fill_value is None and not (dtype is not None and dtype.hasobject):
-        raise FillValueError("the pad value is unset (None); give one")
-    layout = read_layout(options) if is_padded else UNNAMED.layout
-    place = (options["like"], options["device"]) if own.keys() & {"like", "device"} else None
-    return Rule(field._combine, field._fill_value, dtype, options["cast"], layout, spelled, place)
+    if is_padded:
+        check_pad_value(field._fill_value, dtype)
+    padding = read_padding(options) if is_padded else UNNAMED.padding
+    wanted = (options["like"], options["device"]) if own.keys() & {"like", "device"} else None
+    return Rule(field._combine, field._fill_value, dtype, options["cast"], padding, spelled, wanted)

@@ -1,1 +1,1 @@
-"""The interface of a back end, the table of back ends, and the choice of one for a call."""
+"""What a back end is, who owns each type of tensor, and whose kernels run a call."""

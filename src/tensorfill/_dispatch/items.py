@@ -1,14 +1,19 @@
 """The items of a batch as the `pad_batch` primitive receives them."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from tensorfill._errors import Advice, ShapeError
 from tensorfill._geometry.placement import Indices
 from tensorfill._native import ItemTable
-from tensorfill._types import Array, Tensor
+from tensorfill._types import Array, Tensor, Window
 
-# Ends the error for an item whose inner lists differ in length.
-RAGGED_INSIDE = "pad_batch pads the inner lists too, given axis=(0, 1, ...) counted from 0"
+# For an item whose inner lists differ in length.
+RAGGED_INSIDE = Advice(
+    "pad_batch pads the inner lists too, given axis=(0, 1, ...) counted from 0",
+    "axis",
+    otherwise="make the inner lists equally long",
+)
 
 
 class Runs(NamedTuple):
@@ -20,15 +25,33 @@ class Runs(NamedTuple):
     axis: int = 0
 
 
-class Items:
-    """A sequence of tensors. `table` has their shapes, and the addresses of those on the host."""
+def check_unchanged(table: ItemTable) -> None:
+    """Raise if an item has been resized since the table took its address and shape.
 
-    table: ItemTable
-    tensors: Sequence[Any] = ()
-    # If there are any, the items are slices of these and `tensors` is empty.
-    runs: Sequence[Runs] = ()
-    # Where sizes are symbolic, the items' sizes along each axis. The table has 1 for a symbol.
-    traced_extents: Sequence[Indices] = ()
+    This is the one defence against the caller's own code, such as a pad value's `__index__`.
+    """
+    if not table.is_current():
+        raise changed_item()
+
+
+def changed_item() -> ShapeError:
+    return ShapeError("an item changed its shape or moved while the batch was being read")
+
+
+class ItemSequence:
+    """A sequence of tensors, which are either listed in `tensors` or are parts of `runs`."""
+
+    def __init__(
+        self,
+        table: ItemTable,
+        tensors: Sequence[Tensor],
+        runs: Sequence[Runs],
+        view: Callable[[Tensor, Window], Tensor],
+        extents: Callable[[int], Indices],
+    ) -> None:
+        self.table = table  # The items' shapes, and the addresses of those on the host.
+        self.tensors, self.runs, self._view = tensors, runs, view
+        self.extents = extents  # Gives each item's size along an axis.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -37,10 +60,10 @@ class Items:
         for values, starts, stops, axis in self.runs:
             if index < len(starts):
                 run = slice(int(starts[index]), int(stops[index]))
-                return values[(*[slice(None)] * axis, run, ...)]
+                return self._view(values, (*[slice(None)] * axis, run))
             index -= len(starts)
         return self.tensors[index]
 
-    def extents(self, axis: int) -> Indices:
-        """Each item's size along an axis."""
-        return self.traced_extents[axis] if self.traced_extents else self.table.extents(axis)
+    def first_tensor(self) -> Tensor:
+        """A tensor that is on the items' device, without the work of making a view."""
+        return self.runs[0].values if self.runs else self.tensors[0]

@@ -51,15 +51,15 @@ def bind(
     primitive: str,
     overrides: Sequence[Override],
     families: Collection[str] | None,
-    elsewhere: Callable[[str], list[str]],
+    refusal: Callable[[], UnsupportedError] | None,
 ) -> None:
     """Make `backend.<primitive>` run the newest override that takes the dtype, or else the method.
 
-    `families` are the dtypes that the method takes, and `elsewhere` lists who has a primitive.
+    `families` are the dtypes that the method takes. With a `refusal`, the method is not to run.
     """
     vars(backend).pop(primitive, None)
     method, position = getattr(backend, primitive), PRIMITIVES[primitive]
-    if not overrides and families is None and primitive in backend._primitives:
+    if not overrides and families is None and refusal is None:
         return
 
     def run(*arguments: Any) -> Any:
@@ -67,12 +67,8 @@ def bind(
         for override in reversed(overrides):
             if override.takes(dtype):
                 return override.function(*arguments)
-        if primitive not in backend._primitives:
-            raise UnsupportedError(
-                f"there is no {primitive} kernel for {backend.name}, which has "
-                f"{', '.join(backend._primitives) or 'none'}; "
-                f"{primitive} runs on {', '.join(elsewhere(primitive))}"
-            )
+        if refusal is not None:
+            raise refusal()
         check_dtype(primitive, backend.name, dtype, families)
         return method(*arguments)
 
@@ -82,7 +78,7 @@ def bind(
 def check_dtype(action: str, name: str, dtype: DType, families: Collection[str] | None) -> None:
     if families is not None and family_of(dtype) not in families:
         raise UnsupportedError(
-            f"{action} on {name} does not take {dtype}; it takes {', '.join(families)}"
+            f"{action} on {name} does not take {dtype}", f"it takes {', '.join(families)}"
         )
 
 

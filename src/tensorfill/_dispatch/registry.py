@@ -1,11 +1,13 @@
-"""The table of back ends. A built-in one is declared without its framework, and loaded on use."""
+"""The table of back ends and sources. Each is declared without its library, and loaded on use."""
 
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.owner import Owner
 from tensorfill._dispatch.primitives import PRIMITIVES, Override, bind
 from tensorfill._errors import TensorfillError, UnsupportedError, import_optional
 from tensorfill._imports import import_module, load
@@ -32,12 +34,12 @@ def _never(_: Any) -> bool:
 
 
 class Declaration(NamedTuple):
-    """What is known of a back end before it is loaded. Its tests must not import a framework."""
+    """What is known of a back end or source before it is loaded. Its tests import no library."""
 
     name: str
-    backend: str | Backend  # The instance, or "module:name" of it.
+    owner: str | Kind  # Its Kind or Source, or the "module:name" of that.
     owns: Callable[[Any], bool]
-    primitives: tuple[str, ...] = ()
+    primitives: tuple[str, ...] = ()  # A source has none.
     dtypes: tuple[str, ...] = ALL_FAMILIES
     layouts: tuple[str, ...] = ("strided",)
     # Set if it takes any type that has some protocol. Those are asked last, lowest rank first.
@@ -53,20 +55,18 @@ class Declaration(NamedTuple):
     # Tests for its framework's own dtypes and symbolic sizes.
     is_dtype: Callable[[Any], bool] = _never
     is_symbolic_size: Callable[[Any], bool] = _never
-    # How many workers its data loader has if this process is one of them, and otherwise 0.
-    worker_count: Callable[[], int] | None = None
 
 
 _declarations: dict[str, Declaration] = {}
-_loaded: dict[str, Backend] = {}
+_loaded: dict[str, Owner] = {}
 _overrides: dict[tuple[str, str], list[Override]] = {}
-# The back end of each type that has been seen, or None. Any change to the table empties it.
-backends_by_type: dict[type, Backend | None] = {}
+# The owner of each type that has been seen, or None. Any change to the table empties it.
+owners_by_type: dict[type, Owner | None] = {}
 
 
 def declare(declaration: Declaration) -> None:
     _declarations[declaration.name] = declaration
-    backends_by_type.clear()
+    owners_by_type.clear()
 
 
 def add_backend(backend: Backend) -> None:
@@ -77,21 +77,21 @@ def add_backend(backend: Backend) -> None:
         )
     if backend.name in _declarations or backend.name in (each.like for each in declared()):
         raise UnsupportedError(
-            f"there is a back end named {backend.name!r} already; choose another name, "
-            "or replace its kernels with register_kernel"
+            f"there is a back end named {backend.name!r} already",
+            "choose another name, or replace its kernels with register_kernel",
         )
     needed = ("owns", "to_numpy", "allocate", "fill", "copy")
     if missing := [each for each in needed if getattr(type(backend), each) is vars(Backend)[each]]:
         raise UnsupportedError(f"the back end {backend.name!r} must define {', '.join(missing)}")
     families = _families(backend) or ALL_FAMILIES
     name = backend.name
-    declare(Declaration(name, backend, backend.owns, tuple(PRIMITIVES), families, like=name))
+    declare(Declaration(name, Kind(backend), backend.owns, tuple(PRIMITIVES), families, like=name))
 
 
 def remove_backend(name: str) -> None:
     del _declarations[name]
     _loaded.pop(name, None)
-    backends_by_type.clear()
+    owners_by_type.clear()
 
 
 def declared() -> list[Declaration]:
@@ -129,19 +129,29 @@ def _read_entry_points() -> None:
             warnings.warn(f"the back end {entry.value} cannot be loaded: {error}", stacklevel=2)
 
 
-def load_backend(name: str, error: type[TensorfillError] = UnsupportedError) -> Backend:
-    """Import a declared back end. `error` is raised if its framework is missing."""
+def load_owner(name: str, error: type[TensorfillError] = UnsupportedError) -> Owner:
+    """Import what was declared under a name. `error` is raised if its framework is missing."""
     if name not in _loaded:
         declaration = _declarations[name]
         if declaration.requires:
             import_optional(*declaration.requires, error)
-        given = declaration.backend
-        backend: Backend = load(given) if isinstance(given, str) else given
-        backend._primitives = declaration.primitives
-        for primitive in PRIMITIVES:
-            _bind(backend, primitive)
-        _loaded[name] = backend
+        given = declaration.owner
+        owner: Owner = load(given) if isinstance(given, str) else given
+        if isinstance(owner, Kind):
+            for primitive in PRIMITIVES:
+                _bind(owner.backend, primitive)
+        _loaded[name] = owner
     return _loaded[name]
+
+
+def load_kind(name: str, error: type[TensorfillError] = UnsupportedError) -> Kind:
+    kind = load_owner(name, error)
+    assert isinstance(kind, Kind)
+    return kind
+
+
+def has_primitive(kind: Kind, primitive: str) -> bool:
+    return primitive in _declarations[kind.name].primitives
 
 
 def _families(backend: Backend) -> tuple[str, ...] | None:
@@ -156,11 +166,19 @@ def _families(backend: Backend) -> tuple[str, ...] | None:
 
 def _bind(backend: Backend, primitive: str) -> None:
     overrides = tuple(_overrides.get((backend.name, primitive), ()))
-    bind(backend, primitive, overrides, _families(backend), _who_has)
+    declaration = _declarations.get(backend.name)  # A kernel may outlive its back end.
+    has_method = declaration is None or primitive in declaration.primitives
+    refusal = None if has_method else partial(_no_kernel, backend.name, primitive)
+    bind(backend, primitive, overrides, _families(backend), refusal)
 
 
-def _who_has(primitive: str) -> list[str]:
-    return [each.name for each in declared() if primitive in each.primitives]
+def _no_kernel(name: str, primitive: str) -> UnsupportedError:
+    others = [each.name for each in declared() if primitive in each.primitives]
+    return UnsupportedError(
+        f"there is no {primitive} kernel for {name}, which has "
+        f"{', '.join(_declarations[name].primitives)}",
+        f"{primitive} runs on {', '.join(others)}",
+    )
 
 
 def add_override(backend: Backend, primitive: str, override: Override) -> None:

@@ -1,15 +1,17 @@
-"""The dispatch point: the back end of a tensor, and the destination of a result."""
+"""Who owns a tensor or a container, and where a result goes."""
 
 from functools import lru_cache
 from typing import Any
 
-from tensorfill._dispatch.backend import Backend, Destination
+from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.owner import Owner
 from tensorfill._dispatch.registry import (
     all_declared,
-    backends_by_type,
     candidates,
     declared,
-    load_backend,
+    load_kind,
+    load_owner,
+    owners_by_type,
 )
 from tensorfill._errors import DeviceError, UnsupportedError, a_type, quote
 from tensorfill._types import Array
@@ -19,106 +21,102 @@ _NEVER_TENSORS = {list, tuple, range, dict, int, float, bool, complex, str, type
 _MAX_REMEMBERED_TYPES = 256
 
 
-def find_backend(x: Any) -> Backend | None:
-    """The back end that owns `x`, or None if it is not a tensor."""
+def find_owner(x: Any) -> Owner | None:
+    """The Kind of a tensor, the Source of a container, or None for anything else."""
     try:
-        return backends_by_type[type(x)]
+        return owners_by_type[type(x)]
     except KeyError:
         pass
-    owners = (each.name for each in candidates() if each.owns(x))
-    name = None if type(x) in _NEVER_TENSORS else next(owners, None)
-    backend = None if name is None else load_backend(name)
-    if len(backends_by_type) >= _MAX_REMEMBERED_TYPES:
-        backends_by_type.clear()
-    backends_by_type[type(x)] = backend
-    return backend
+    names = (each.name for each in candidates() if each.owns(x))
+    name = None if type(x) in _NEVER_TENSORS else next(names, None)
+    owner = None if name is None else load_owner(name)
+    if len(owners_by_type) >= _MAX_REMEMBERED_TYPES:
+        owners_by_type.clear()
+    owners_by_type[type(x)] = owner
+    return owner
 
 
-def backend_of(x: Any) -> Backend:
-    backend = backends_by_type.get(type(x)) or find_backend(x)
-    if backend is None:
+def owner_of(x: Any) -> Owner:
+    owner = owners_by_type.get(type(x)) or find_owner(x)
+    if owner is None:
         raise UnsupportedError(
-            f"{a_type(x)} is not a tensor; give a NumPy, torch or PyOpenCL array, "
-            "a texture, a buffer or a DLPack export"
+            f"{a_type(x)} is not a tensor",
+            "give an array of NumPy, torch, JAX, Dask, PyOpenCL or the array API, a texture, an "
+            "Arrow column, a buffer or a DLPack export",
         )
-    return backend
+    return owner
 
 
 def read_tensor(x: Any) -> Array | None:
-    """The values of a tensor of any kind on the host, or None for anything else."""
-    backend = find_backend(x)
-    return None if backend is None else backend.to_numpy(x)
+    """The values of a tensor or a container on the host, or None for anything else."""
+    owner = find_owner(x)
+    return None if owner is None else owner.to_numpy(x)
+
+
+def asks_for_its_kind(x: Any) -> bool:
+    """Whether a result that is like `x` is something other than a NumPy array."""
+    return isinstance(owner := find_owner(x), Kind) and owner is not host().kind
 
 
 # Only built-in back ends have dtypes and devices, so these two never go out of date.
-_dtype_owners: dict[type, Backend | None] = {}
-_device_owners: dict[type | str, Backend] = {}
+_dtype_owners: dict[type, Kind | None] = {}
+_device_owners: dict[type | str, Kind] = {}
 
 
-def find_dtype_backend(spelling: Any) -> Backend | None:
-    """The back end whose framework's own dtype this is, or None for a NumPy spelling."""
+def kind_of_dtype(spelling: Any) -> Kind | None:
+    """The kind whose framework's own dtype this is, or None for a NumPy spelling."""
     try:
         return _dtype_owners[type(spelling)]
     except KeyError:
         name = next((each.name for each in declared() if each.is_dtype(spelling)), None)
-        return _dtype_owners.setdefault(type(spelling), (name and load_backend(name)) or None)
+        return _dtype_owners.setdefault(type(spelling), load_kind(name) if name else None)
 
 
 def is_symbolic_size(size: Any) -> bool:
     return any(each.is_symbolic_size(size) for each in declared())
 
 
-def worker_count() -> int:
-    """How many workers a data loader has if this process is one of them, and otherwise 0."""
-    return max([each.worker_count() for each in declared() if each.worker_count])
-
-
 def destination_of(x: Any) -> Destination:
-    """Where a result that is like `x` goes."""
-    backend = backend_of(x)
-    return backend._destination(backend.device(x)) if backend._has_own_result_type else host()
+    """Where a result that is like `x` goes. A container gives NumPy."""
+    owner = owner_of(x)
+    return (owner.destination(None, x) if isinstance(owner, Kind) else None) or host()
 
 
 @lru_cache(maxsize=1)
 def host() -> Destination:
     """The destination of NumPy arrays."""
-    return load_backend("cpu")._destination(None)
+    return Destination(load_kind("cpu"), None)
 
 
 def find_destination(like: Any, device: Any, dtype: Any = None, source: Any = None) -> Destination:
     """Where a result goes: `like` and `device` decide, then a framework's dtype, then the input."""
-    by_dtype = None if dtype is None else find_dtype_backend(dtype)
+    by_dtype = None if dtype is None else kind_of_dtype(dtype)
     if like is None and device is None:
         if by_dtype is None:
             return host() if source is None else destination_of(source)
         if source is None:
-            return by_dtype._destination(by_dtype._read_device(None, None))
+            return by_dtype.destination(None, None) or host()
     template = source if like is None else None if isinstance(like, str) else like
-    by_device = None if device is None else _backend_of_device(device)
+    by_device = None if device is None else _kind_of_device(device)
+    owner: Owner
     if like is None:
-        backend = (
-            by_device or by_dtype or (host().backend if source is None else backend_of(source))
-        )
+        owner = by_device or by_dtype or (host().kind if source is None else owner_of(source))
     else:
-        backend = _backend_named(like) if template is None else backend_of(like)
-        if by_device not in (None, backend):
-            kind = backend.name if backend._has_own_result_type else "cpu"
+        owner = _kind_named(like) if template is None else owner_of(like)
+        if by_device not in (None, owner):
             raise UnsupportedError(
-                f"like asks for a {kind} result, "
-                f"which cannot be on device {quote(device)}; leave one of them out"
+                f"like asks for a {owner.name if isinstance(owner, Kind) else 'cpu'} result, "
+                f"which cannot be on device {quote(device)}",
+                "leave one of them out",
             )
-    if template is not None and backend_of(template) is not backend:
+    if template is not None and owner_of(template) is not owner:
         template = None
-    if not backend._has_own_result_type or (
-        device is not None and not by_device and backend._is_remote
-    ):
+    if not isinstance(owner, Kind) or (device is not None and not by_device and owner.is_remote):
         return host()
-    if device is None and template is not None:
-        return backend._destination(backend.device(template))
-    return backend._destination(backend._read_device(device, template))
+    return owner.destination(device, template) or host()
 
 
-def _backend_of_device(device: Any) -> Backend | None:
+def _kind_of_device(device: Any) -> Kind | None:
     """The kind of result that a device implies. None for "cpu", which implies none."""
     prefix = device.partition(":")[0] if isinstance(device, str) else None
     if prefix == "cpu":
@@ -128,17 +126,16 @@ def _backend_of_device(device: Any) -> Backend | None:
         return _device_owners[key]
     for each in declared():
         if each.device_names and (prefix in each.device_names or each.is_device(device)):
-            backend = load_backend(each.name, DeviceError)
-            return _device_owners.setdefault(key, backend)
+            return _device_owners.setdefault(key, load_kind(each.name, DeviceError))
     raise DeviceError(
-        f"device {quote(device)} is unknown; give 'cpu', 'opencl', 'gl' or a torch device"
+        f"device {quote(device)} is unknown", "give 'cpu', 'opencl', 'gl' or a torch device"
     )
 
 
-def _backend_named(like: str) -> Backend:
+def _kind_named(like: str) -> Kind:
     for listing in (declared, all_declared):
         for each in listing():
             if each.like == like:
-                return load_backend(each.name)
+                return load_kind(each.name)
     names = ", ".join(repr(each.like) for each in declared() if each.like)
-    raise UnsupportedError(f"like is {quote(like)}; give a tensor, or one of {names}")
+    raise UnsupportedError(f"like is {quote(like)}", f"give a tensor, or one of {names}")

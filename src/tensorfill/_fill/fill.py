@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import read_input
 from tensorfill._arguments.targets import open_region, value_for, write
-from tensorfill._dispatch.backend import Launcher
+from tensorfill._arguments.tensors import read_input
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import backend_of
+from tensorfill._dispatch.kind import Kind, Launcher
+from tensorfill._dispatch.select import host, owner_of
 from tensorfill._errors import UnsupportedError
 from tensorfill._frameworks.entry import is_eager, traceable, untraced
 from tensorfill._types import Cast
@@ -65,12 +65,12 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
 
 @traceable
 def _fill(x: Any, fill_value: Any, where: Any, cast: Cast) -> None:
-    backend = backend_of(x)
+    owner = owner_of(x)
     if where is not None and type(where) is not np.ndarray:
         where = read_input(where, "where")[1]
-    value = value_for(backend, x, fill_value, cast)
-    if not ("fill" in enabled and backend._try_fill(x, value, where)):
-        write(backend, x, value, where)
+    value = value_for(owner, x, fill_value, cast)
+    if not ("fill" in enabled and isinstance(owner, Kind) and owner.try_fill(x, value, where)):
+        write(owner, x, value, where)
 
 
 class FillPlan:
@@ -158,17 +158,18 @@ def prepare_fill(
     >>> x
     array([9, 9, 9], dtype=uint8)
     """
-    backend = backend_of(x)
-    value = value_for(backend, x, fill_value, cast)
-    value = value if isinstance(value, np.ndarray) else backend.to_numpy(value)
-    value = open_region(backend, x, value, is_partial=False)[1].copy()
-    if (launch := backend._prepare_fill(x, value, compile_context)) is not None:
+    owner = owner_of(x)
+    value = value_for(owner, x, fill_value, cast)
+    value = value if isinstance(value, np.ndarray) else owner.to_numpy(value)
+    value = open_region(owner, x, value, is_partial=False)[1].copy()
+    kind = owner if isinstance(owner, Kind) else host().kind
+    if (launch := kind.prepare_fill(x, value, compile_context)) is not None:
         return FillPlan(launch)
 
     def run(wait_for: Any) -> None:
         if wait_for:
-            raise UnsupportedError(f"wait_for is for OpenCL arrays, not for {backend.name}")
-        if not ("fill" in enabled and backend._try_fill(x, value, None)):
-            write(backend, x, value)
+            raise UnsupportedError(f"wait_for is for OpenCL arrays, not for {kind.name}")
+        if not ("fill" in enabled and kind is owner and kind.try_fill(x, value, None)):
+            write(owner, x, value)
 
     return FillPlan(run)

@@ -6,16 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import (
-    as_tensor,
-    read_any_dtype,
-    read_dtype,
-    read_shape,
-    read_value,
-)
-from tensorfill._dispatch.backend import Backend, Destination
+from tensorfill._arguments.integers import read_shape
+from tensorfill._arguments.tensors import as_tensor
+from tensorfill._arguments.values import read_any_dtype, read_dtype, read_value
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import backend_of, find_backend, find_destination
+from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.select import find_destination, find_owner, owner_of
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import is_eager, traceable
 from tensorfill._geometry.shapes import axes_by_stride
@@ -65,7 +61,7 @@ def scalar(fill_value: Any, dtype: Any, *, cast: Cast = "checked") -> Any:
     """
     value = read_value(fill_value, None if dtype is None else read_dtype(dtype), cast)
     if value.ndim:
-        raise ShapeError(f"fill_value has shape {value.shape}; a scalar needs one element")
+        raise ShapeError(f"fill_value has shape {value.shape}", "a scalar needs one element")
     return value.copy()[()]
 
 
@@ -186,8 +182,9 @@ def _full(
     shape: Any, fill_value: Any, dtype: Any, order: Order, like: Any, device: Any, cast: Cast
 ) -> Any:
     if order not in ("C", "F"):
-        raise ShapeError(f"order is {quote(order)}; it must be 'C' or 'F'")
-    return full_in(find_destination(like, device, dtype), shape, fill_value, dtype, order, cast)
+        raise ShapeError(f"order is {quote(order)}", "it must be 'C' or 'F'")
+    chosen = None if dtype is None else read_any_dtype(dtype)
+    return full_in(find_destination(like, device, dtype), shape, fill_value, chosen, order, cast)
 
 
 @overload
@@ -282,18 +279,20 @@ def _full_like(
     x: Any, fill_value: Any, dtype: Any, order: LikeOrder, shape: Any, device: Any, cast: Cast
 ) -> Any:
     if order not in ("C", "F", "A", "K"):
-        raise ShapeError(f"order is {quote(order)}; it must be 'C', 'F', 'A' or 'K'")
-    backend = find_backend(x) or backend_of(x := as_tensor(x, "x"))
+        raise ShapeError(f"order is {quote(order)}", "it must be 'C', 'F', 'A' or 'K'")
+    owner = find_owner(x) or owner_of(x := as_tensor(x, "x"))
     destination = find_destination(None, device, dtype, x)
-    dtype = backend.dtype(x) if dtype is None else dtype
-    if shape is None and device is None and backend._has_own_layout(x):
-        value = read_value(fill_value, read_dtype(dtype), cast, backend=backend)
-        return backend._full_in_layout(x, fit_value(value, backend.shape(x)))
-    sizes = backend.shape(x) if shape is None else read_shape(shape)
+    dtype = owner.dtype(x) if dtype is None else read_any_dtype(dtype)
+    is_imitated = shape is None and device is None and owner is destination.kind
+    if is_imitated and (result := destination.kind.empty_subclass(x, dtype)) is not None:
+        value = read_value(fill_value, dtype, cast, owner=owner)
+        destination.kind.backend.fill(result, fit_value(value, owner.shape(x)))
+        return result
+    sizes = owner.shape(x) if shape is None else read_shape(shape)
     axes: Shape | str = order
     if order in ("A", "K"):
-        strides = backend._strides(x)
-        axes = _kept_order(strides, backend.shape(x), len(sizes), order) if strides else "C"
+        strides = owner.strides(x)
+        axes = _kept_order(strides, owner.shape(x), len(sizes), order) if strides else "C"
     return full_in(destination, sizes, fill_value, dtype, axes, cast)
 
 
@@ -312,13 +311,13 @@ def _kept_order(strides: Shape, shape: Shape, rank: int, order: str) -> Shape | 
 
 
 def read_constant(
-    shape: Any, fill_value: Any, dtype: DType | None, cast: Cast, backend: Backend | None = None
+    shape: Any, fill_value: Any, dtype: DType | None, cast: Cast, kind: Kind | None = None
 ) -> tuple[Shape, Operand]:
     """The checked shape of a new tensor, and its value. A dtype's own axes join the shape."""
     sizes = read_shape(shape, 1 if dtype is None else dtype.itemsize)
     while dtype is not None and dtype.shape:
         sizes, dtype = sizes + dtype.shape, dtype.base
-    value = read_value(fill_value, dtype, cast, "fill_value", backend, sizes)
+    value = read_value(fill_value, dtype, cast, "fill_value", kind, sizes)
     if value.dtype is not dtype and isinstance(value, np.ndarray):  # The value chose its size.
         sizes = read_shape(sizes, value.itemsize)
     return sizes, fit_value(value, sizes) if value.ndim else value
@@ -328,19 +327,16 @@ def full_in(
     destination: Destination,
     shape: Any,
     fill_value: Any,
-    spelling: Any,
+    dtype: DType | None,
     order: Shape | str,
     cast: Cast,
 ) -> Any:
     """`order` is "C", "F", or the axes from outermost to innermost."""
-    dtype = None if spelling is None else read_any_dtype(spelling)
-    (backend, device), dtype = destination.backend._defaults_for_full(
-        fill_value, dtype, destination
-    )
-    sizes, value = read_constant(shape, fill_value, dtype, cast, backend)
-    if not backend._takes_symbolic_sizes:
+    (kind, device), dtype = destination.kind.defaults_for_full(fill_value, dtype, destination)
+    sizes, value = read_constant(shape, fill_value, dtype, cast, kind)
+    if not kind.tracing.has_symbolic_sizes:
         sizes = tuple(map(int, sizes))
     if order == "C" or len(sizes) < 2:
-        return backend.full(sizes, value, None, device)
+        return kind.backend.full(sizes, value, None, device)
     axes = tuple(reversed(range(len(sizes)))) if isinstance(order, str) else order
-    return backend.full(sizes, value, axes if len(axes) == len(sizes) else None, device)
+    return kind.backend.full(sizes, value, axes if len(axes) == len(sizes) else None, device)

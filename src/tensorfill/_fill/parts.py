@@ -5,7 +5,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import (
+from tensorfill._arguments.integers import (
     check_lengths,
     read_axis,
     read_indices,
@@ -13,8 +13,8 @@ from tensorfill._arguments.reading import (
     read_size,
 )
 from tensorfill._arguments.targets import announce_write, open_region, value_for
-from tensorfill._dispatch.backend import Backend
-from tensorfill._dispatch.select import backend_of
+from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.select import owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._fill.fill import Target
 from tensorfill._frameworks.entry import traceable
@@ -66,24 +66,24 @@ def fill_at(
     array([[7, 0, 0, 7],
            [7, 0, 0, 7]], dtype=int8)
     """
-    owner = backend_of(x)
+    owner = owner_of(x)
     axis = read_axis(axis, len(owner.shape(x)))
     indices = read_indices(indices, "indices", owner)
     value = value_for(owner, x, fill_value, cast)
-    region, value = open_region(owner, x, value, is_partial=True)
+    region, value = open_region(owner, x, value, indices, is_partial=True)
     if indices.ndim > 1:
-        raise ShapeError(f"indices has shape {tuple(indices.shape)}; give a vector")
+        raise ShapeError(f"indices has shape {tuple(indices.shape)}", "give a vector")
     indices, size = indices if indices.ndim else indices[None], region.shape[axis]
     if not isinstance(indices, np.ndarray):
-        region = region._replace(backend=owner, memory=x)
-        indices = owner._operators._checked_indices(indices, size)
+        error = ShapeError("an index is out of range for the axis")
+        indices = owner.tracing.checked(indices, (indices >= -size) & (indices < size), error)
     elif len(indices):
         for index in _native.integer_range(indices):
             if not -size <= index < size:
                 raise ShapeError(f"index {index} is out of range for axis {axis}, which has {size}")
     if indices.shape[0]:
         announce_write(owner, x, region)
-        region.backend.fill_at(region.memory, value, indices, axis)
+        region.kind.backend.fill_at(region.memory, value, indices, axis)
     return x
 
 
@@ -130,32 +130,30 @@ def fill_band(
            [  0.,   0., -inf],
            [  0.,   0.,   0.]], dtype=float16)
     """
-    owner = backend_of(x)
+    owner = owner_of(x)
     first = -_FAR if lower is None else _read_bound(lower, "lower")
     last = _FAR if upper is None else _read_bound(upper, "upper")
     value = value_for(owner, x, fill_value, cast)
     region, value = open_region(owner, x, value, is_partial=True)
     if len(region.shape) < 2:
-        raise ShapeError(f"x has shape {region.shape}; a band needs at least two axes")
+        raise ShapeError(f"x has shape {region.shape}", "a band needs at least two axes")
     announce_write(owner, x, region)
     if type(region.memory) is np.ndarray:
-        _fill_band_in_strips(region.backend, region.memory, value, first, last)
+        _fill_band_in_strips(region.kind, region.memory, value, first, last)
     else:
-        _fill_band(region.backend, region.memory, value, first, last)
+        _fill_band(region.kind, region.memory, value, first, last)
     return x
 
 
-def _fill_band(backend: Backend, target: Tensor, value: Operand, first: int, last: int) -> None:
+def _fill_band(kind: Kind, target: Tensor, value: Operand, first: int, last: int) -> None:
     """Write one span in each row, from diagonal `first` to diagonal `last`."""
-    shape, space = backend.shape(target), backend._index_space(backend.device(target))
+    shape, space = kind.shape(target), kind.tracing.index_space(kind.device(target))
     rows = space.arange(shape[-2])
     starts, stops = (space.xp.clip(rows + offset, 0, shape[-1]) for offset in (first, last + 1))
-    backend.fill_spans(target, value, Spans(len(shape) - 1, starts, stops, len(shape) - 2))
+    kind.backend.fill_spans(target, value, Spans(len(shape) - 1, starts, stops, len(shape) - 2))
 
 
-def _fill_band_in_strips(
-    backend: Backend, target: Array, value: Array, first: int, last: int
-) -> None:
+def _fill_band_in_strips(kind: Kind, target: Array, value: Array, first: int, last: int) -> None:
     """On the host, spans follow the memory order, and only so many of them exist at a time."""
     if abs(target.strides[-1]) > abs(target.strides[-2]):
         value = np.broadcast_to(value, target.shape).mT if value.ndim else value
@@ -165,7 +163,7 @@ def _fill_band_in_strips(
     for top in range(max(-last, 0), end, _STRIP_ROWS):
         strip = (*[slice(None)] * (target.ndim - 2), slice(top, min(top + _STRIP_ROWS, end)))
         part = part_of(value, target.shape, strip)
-        _fill_band(backend, target[strip], part, first + top, last + top)
+        _fill_band(kind, target[strip], part, first + top, last + top)
 
 
 def _read_bound(given: Any, name: str) -> int:
@@ -220,36 +218,33 @@ def fill_padding(
     array([[ 1, -1, -1],
            [ 1,  1, -1]], dtype=int8)
     """
-    owner = backend_of(x)
+    owner = owner_of(x)
     axis, side = read_axis(axis, len(owner.shape(x))), read_side(side)
     if axis == 0:
-        raise ShapeError("axis 0 is the batch; give the axis that is padded")
+        raise ShapeError("axis 0 is the batch", "give the axis that is padded")
     lengths = read_indices(lengths, "lengths", owner)
     value = value_for(owner, x, fill_value, cast)
-    region, value = open_region(owner, x, value, is_partial=True)
+    region, value = open_region(owner, x, value, lengths, is_partial=True)
     count, size = region.shape[0], region.shape[axis]
     if lengths.ndim != 1 or lengths.shape[0] != count:
         raise ShapeError(
-            f"lengths has shape {tuple(lengths.shape)}; give one for each of {count} items"
+            f"lengths has shape {tuple(lengths.shape)}", f"give one for each of {count} items"
         )
     if isinstance(lengths, np.ndarray):
         check_lengths(lengths, size)
         if type(size) is not int:  # The spans' bounds are symbolic.
-            lengths = owner._operators._constant(lengths, owner.device(x))
+            lengths = owner.tracing.constant(lengths, region.kind.device(x))
     else:
-        region = region._replace(backend=owner, memory=x)
-        lengths = owner._move(lengths, owner.device(x))
-        is_valid = (lengths >= 0) & (lengths <= size)
-        lengths = owner._operators._checked(
-            lengths, is_valid, "a length is outside the padded axis"
-        )
+        lengths = region.kind.move(lengths, region.kind.device(x))
+        error = ShapeError("a length is outside the padded axis")
+        lengths = owner.tracing.checked(lengths, (lengths >= 0) & (lengths <= size), error)
     zeros = lengths * 0
     starts = zeros + gap_before(side, lengths, size)
     announce_write(owner, x, region)
     if side != "right":
-        region.backend.fill_spans(region.memory, value, Spans(axis, zeros, starts, 0))
+        region.kind.backend.fill_spans(region.memory, value, Spans(axis, zeros, starts, 0))
     if side != "left":
-        region.backend.fill_spans(
+        region.kind.backend.fill_spans(
             region.memory, value, Spans(axis, starts + lengths, zeros + size, 0)
         )
     return x

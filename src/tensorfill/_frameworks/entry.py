@@ -1,24 +1,23 @@
-"""The decorators of public functions, which decide what torch.compile does with a call.
+"""The decorators of public functions. They fit an error's advice to the call's own options, and
+decide what torch.compile does with the call.
 
-Left alone, it would turn the NumPy calls inside tensorfill into torch's, which round differently.
-This file is loaded by every program, so it imports nothing of torch. It looks for the name of
-Dynamo's module, and touches nothing in it: no public test is as cheap for a program that never
-compiles, and every small call pays for this one.
+Left alone, torch.compile would turn the NumPy calls inside tensorfill into torch's, which round
+differently. This file is loaded by every program, so it imports nothing of torch. It looks for the
+name of Dynamo's module, and touches nothing in it: no public test is as cheap for a program that
+never compiles, and every small call pays for this one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, wraps
 from sys import modules
 from typing import Any, TypeVar, cast
 
+from tensorfill._errors import TensorfillError, keep_advice_for
+from tensorfill._frameworks.traced import FUNCTIONS, RECORDS
 from tensorfill._imports import load
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
-
-# By qualified name, what dynamo.py may put into a graph, and the classes that it may rebuild.
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
-RECORDS: dict[str, Any] = {}
 
 
 def is_eager() -> bool:
@@ -35,6 +34,11 @@ def traceable(function: Function) -> Function:
 def untraced(function: Function) -> Function:
     """Under torch.compile, end the graph and run the function as it would run outside."""
     return _shielded(function, None)
+
+
+def untraced_with(*options: str) -> Callable[[Function], Function]:
+    """As `untraced`, for a method whose options were given when its object was made."""
+    return lambda function: _shielded(function, None, options)
 
 
 def traceable_record(kind: Record) -> Record:
@@ -58,22 +62,30 @@ def _is_hooking_frames() -> Any:
     return _is_hooking_frames()
 
 
-def _shielded(function: Function, traced_name: str | None) -> Function:
+def _shielded(
+    function: Function, traced_name: str | None, more_options: Collection[str] = ()
+) -> Function:
     title = function.__qualname__.lstrip("_")
+    code = function.__code__
+    known_options = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *more_options}
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if "torch._dynamo" in modules:
-            if modules["torch"].compiler.is_dynamo_compiling():
-                # Dynamo executes an import while it traces, so this works on the first call too.
-                from tensorfill._frameworks.torch import dynamo
+        may_compile = "torch._dynamo" in modules
+        if may_compile and modules["torch"].compiler.is_dynamo_compiling():
+            # Dynamo executes an import while it traces, so this works on the first call too.
+            from tensorfill._frameworks.torch import dynamo
 
-                # Dynamo cannot resume in a loop, so after a graph break this frame runs eagerly.
-                for name in (traced_name,):
-                    result = dynamo.trace(name, title, arguments, options)
-                return result
-            if _is_hooking_frames():
+            # Dynamo cannot resume in a loop, so after a graph break this frame runs eagerly.
+            for name in (traced_name,):
+                result = dynamo.trace(name, title, arguments, options)
+            return result
+        try:
+            if may_compile and _is_hooking_frames():
                 return _disabled(function)(*arguments, **options)
-        return function(*arguments, **options)
+            return function(*arguments, **options)
+        except TensorfillError as error:
+            keep_advice_for(error, known_options)
+            raise
 
     # Dynamo keeps what it has compiled or skipped by code object, so each function has its own.
     call.__code__ = call.__code__.replace(co_name=function.__name__)

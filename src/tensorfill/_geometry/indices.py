@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorfill._geometry.placement import Indices, Placement
+from tensorfill._types import Size
 
 
 class IndexSpace:
@@ -13,7 +14,7 @@ class IndexSpace:
 
     xp: Any = np  # A namespace with the functions of the array API standard.
 
-    def arange(self, size: Any) -> Indices:
+    def arange(self, size: Size) -> Indices:
         return np.arange(size, dtype=np.int64)
 
     def adopt(self, columns: Sequence[Indices]) -> list[Indices]:
@@ -24,7 +25,7 @@ class IndexSpace:
 HOST_SPACE = IndexSpace()
 
 
-def remainder(indices: Indices, size: Any, xp: Any) -> Indices:
+def remainder(indices: Indices, size: Size, xp: Any) -> Indices:
     """`indices % size`. The ONNX exporter can divide by a tensor, but not by a symbolic size."""
     return indices % (size if type(size) is int else xp.zeros_like(indices) + size)
 

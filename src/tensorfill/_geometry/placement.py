@@ -3,27 +3,35 @@
 native/bindings/pad_batch.cpp reads these tuples by position.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorfill._types import Array, Shape, Side, Window
+from tensorfill._types import Array, Shape, Side, Size, Window
 
 # One integer for each item. It is a dense int64 NumPy array, unless the sizes are a tracer's
 # symbols: then it is a tensor of that tracer's framework.
 Indices: TypeAlias = Any
 
 
-def gap_before(side: Side, lengths: Indices, size: Any) -> Indices:
+def gap_before(side: Side, lengths: Indices, size: Size) -> Indices:
     """How much padding precedes items of `lengths` that are padded to `size` on `side`."""
     if side == "right":
         return 0
     return size - lengths if side == "left" else (size - lengths) // 2
 
 
+def ranges_of(firsts: Array, counts: Array) -> Array:
+    """The `counts[i]` integers from each `firsts[i]` on, end to end."""
+    joined: Array = (firsts - starts_of(counts)).repeat(counts)
+    joined += np.arange(len(joined))
+    return joined
+
+
 def starts_of(sizes: Indices) -> Indices:
     """Where each of several runs with these sizes starts, when they lie end to end."""
-    starts = sizes.cumsum(0)
+    starts = np.add.accumulate(sizes) if type(sizes) is np.ndarray else sizes.cumsum(0)
     starts -= sizes  # A new array would cost more in page faults, if it is large.
     return starts
 
@@ -61,7 +69,7 @@ class Placement(NamedTuple):
     def is_on_host(self) -> bool:
         return type(self.axes[0].lengths) is np.ndarray
 
-    def source_numbers(self) -> Any:
+    def source_numbers(self) -> Sequence[int]:
         """For each placed item, the number of the input item that it is cut from."""
         return range(self.shape[0]) if self.packing is None else self.packing.sources.tolist()
 
@@ -99,6 +107,6 @@ class Placement(NamedTuple):
         )
 
 
-def place_intervals(starts: Indices, lengths: Indices, size: Any) -> Placement:
+def place_intervals(starts: Indices, lengths: Indices, size: Size) -> Placement:
     """Rows of `size` elements that each hold one interval, as the rows of a mask do."""
     return Placement((lengths.shape[0], size), (AxisPlacement(0, lengths, starts, 0),), None)

@@ -31,7 +31,8 @@ def check_overlap(
     if strides and _native.elements_collide(shape, strides, itemsize, value_shape, is_masked):
         raise TargetError(
             f"elements of the target share memory (shape {shape}, strides {strides}), "
-            "so they cannot get different values; fill a copy"
+            "so they cannot get different values",
+            "fill a copy",
         )
 
 

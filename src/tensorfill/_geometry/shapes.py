@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._errors import ShapeError, quote
+from tensorfill._errors import ShapeError, Where, a_type, quote
 from tensorfill._types import Shape
 
 MAX_RANK = 64
@@ -21,13 +21,16 @@ def as_integer(value: Any, name: str) -> int:
             return operator.index(value)
         except TypeError:
             pass
-    raise ShapeError(f"{name} has {quote(value)}, a {type(value).__name__}; give an integer")
+    raise ShapeError(f"has {quote(value)}, {a_type(value)}", "give an integer", where=Where(name))
 
 
-def as_size(value: Any, name: str, smallest: int = 0) -> int:
-    size = as_integer(value, name)
+def as_size(value: Any, name: str, smallest: int = 0, largest: int | None = None) -> int:
+    """The one reader of a bounded integer."""
+    size = value if type(value) is int else as_integer(value, name)
     if size < smallest:
-        raise ShapeError(f"{name} is {quote(size)}; it must be at least {smallest}")
+        raise ShapeError(f"is {quote(size)}", f"it must be at least {smallest}", where=Where(name))
+    if largest is not None and size > largest:
+        raise ShapeError(f"is {quote(size)}", f"the limit is {largest}", where=Where(name))
     return size
 
 
@@ -38,10 +41,10 @@ def is_concrete(sizes: Sequence[Any]) -> bool:
 
 def check_shape(shape: Shape, itemsize: int = 1) -> Shape:
     if len(shape) > MAX_RANK:
-        raise ShapeError(f"the shape has {len(shape)} axes; the limit is {MAX_RANK}")
+        raise ShapeError(f"the shape has {len(shape)} axes", f"the limit is {MAX_RANK}")
     if (smallest := min(shape, default=0)) < 0:
         raise ShapeError(
-            f"shape {quote(shape)} has the size {quote(smallest)}; sizes are zero or more"
+            f"shape {quote(shape)} has the size {quote(smallest)}", "sizes are zero or more"
         )
     if max(shape, default=0) > MAX_BYTES or (
         math.prod(filter(None, shape)) * max(itemsize, 1) > MAX_BYTES
@@ -56,8 +59,9 @@ def check_broadcast(given: Shape, shape: Shape, name: str) -> None:
     pairs = zip(reversed(given), reversed(shape), strict=False)
     if len(given) > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
         raise ShapeError(
-            f"{name} has shape {given}, which does not broadcast to {shape}; "
-            "counted from the last axis, each size must be equal or 1"
+            f"has shape {given}, which does not broadcast to {shape}",
+            "counted from the last axis, each size must be equal or 1",
+            where=Where(name),
         )
 
 

@@ -22,14 +22,18 @@ def read_buckets(given: Any) -> tuple[int, ...] | None:
         return None
     listed = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(listed, Sequence) or isinstance(listed, str | bytes) or not listed:
-        raise ShapeError(f"buckets is {quote(given)}; give a sequence of one or more rising sizes")
+        raise ShapeError(
+            f"buckets is {quote(given)}", "give a sequence of one or more rising sizes"
+        )
     buckets = tuple(as_integer(size, "buckets") for size in listed)
     for earlier, later in pairwise(buckets):
         if later <= earlier:
-            raise ShapeError(f"buckets has {quote(later)} after {quote(earlier)}; sizes must rise")
+            raise ShapeError(
+                f"buckets has {quote(later)} after {quote(earlier)}", "sizes must rise"
+            )
     for size in (buckets[0], buckets[-1]):
         if not 1 <= size <= MAX_SIZE:
-            raise ShapeError(f"buckets has {quote(size)}; a size is from 1 to 2**63 - 1")
+            raise ShapeError(f"buckets has {quote(size)}", "a size is from 1 to 2**63 - 1")
     return buckets
 
 

@@ -36,7 +36,7 @@ def divide_up(count: int, divisor: int) -> int:
 
 def check_layout(layout: object) -> None:
     if not isinstance(layout, str) or layout not in LAYOUTS:
-        raise ShapeError(f"layout is {quote(layout)}; it must be 'unpacked', 'dense' or 'packed'")
+        raise ShapeError(f"layout is {quote(layout)}", "it must be 'unpacked', 'dense' or 'packed'")
 
 
 def texel_count(shape: Shape, layout: Layout) -> int:
@@ -76,7 +76,8 @@ def texture_size(shape: Shape, layout: Layout, max_size: int) -> Size:
     if max(width, height) > max_size:
         raise ShapeError(
             f"shape {shape} takes {width} x {height} texels in the {layout} layout, and a "
-            f"texture's limit is {max_size} x {max_size}; split the tensor"
+            f"texture's limit is {max_size} x {max_size}",
+            "split the tensor",
         )
     return width, height
 
@@ -87,5 +88,6 @@ def check_holds(size: Size, shape: Shape, layout: Layout, name: str) -> None:
     if width * height < needed:
         raise ShapeError(
             f"{name} has {width} x {height} = {width * height} texels, and shape {shape} takes "
-            f"{needed} in the {layout} layout; texture.size gives a size that holds it"
+            f"{needed} in the {layout} layout",
+            "texture.size gives a size that holds it",
         )

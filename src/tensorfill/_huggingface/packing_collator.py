@@ -6,96 +6,62 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import read_value
-from tensorfill._batch.plan_packs import read_limit
-from tensorfill._batch.planning import plan_packing
-from tensorfill._batch.ragged import Ragged
-from tensorfill._batch.reading import BatchItems
-from tensorfill._batch.writing import assemble
-from tensorfill._collate.field import call_text
-from tensorfill._collate.samples import (
-    check_present,
-    in_field,
-    is_absent,
-    read_table,
-    try_columns,
+from tensorfill._arguments.integers import read_count, read_limit
+from tensorfill._arguments.values import read_value
+from tensorfill._batch import (
+    Items,
+    PackOptions,
+    Ragged,
+    check_same_lengths,
+    join_items,
+    pack_items,
+    read_flat_items,
+    repack,
 )
+from tensorfill._collate.carried_masks import is_plain_ones
+from tensorfill._collate.field import call_text
+from tensorfill._collate.samples import AllFields, check_present, is_absent, read_samples
 from tensorfill._collate.workers import enter_worker, hand_over
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.fast_paths import enabled
+from tensorfill._dispatch.kind import Destination
 from tensorfill._dispatch.select import find_destination, host
-from tensorfill._errors import ShapeError, TensorfillError
+from tensorfill._errors import ShapeError, TensorfillError, Where, in_field
 from tensorfill._frameworks.entry import untraced
-from tensorfill._geometry.placement import AxisPlacement, Packing, Placement
-from tensorfill._geometry.shapes import as_size
-from tensorfill._huggingface.labels import IGNORED_LABEL, LABEL_NAMES, find_labels
-from tensorfill._masks.of_batches import sequence_offsets
+from tensorfill._huggingface.labels import IGNORED_LABEL, find_labels
 from tensorfill._types import Array
 
 _INT64 = np.dtype(np.int64)
-_OPTIONAL = frozenset([*LABEL_NAMES, "attention_mask"])
 
 
 def _read_columns(samples: Any) -> tuple[Any, Any, Any]:
     """The ids, labels and mask, or None for each of the last two. Other fields need not agree."""
-    if (columns := try_columns(samples, ["input_ids"])) is not None:
-        for name in _OPTIONAL & set().union(*samples):
-            columns[name] = [each.get(name) for each in samples]
-    else:
-        columns = read_table(samples, _OPTIONAL).columns or {"input_ids": []}
-        if "input_ids" not in columns:
-            raise ShapeError(f"the samples lack the field 'input_ids'; they have {list(columns)}")
+    columns = read_samples(samples, AllFields()).columns or {"input_ids": []}
+    if "input_ids" not in columns:
+        raise ShapeError("the samples lack the field 'input_ids'", f"they have {list(columns)}")
     mask = columns.get("attention_mask")
-    if mask is None or _native.holds_only_ones(mask) or is_absent(mask):
+    if mask is None or is_absent(mask):
         mask = None
     else:
         check_present(mask, ("attention_mask",))
     return columns["input_ids"], find_labels(columns, is_causal=True), mask
 
 
-def _read_tokens(column: Any) -> BatchItems:
-    items = BatchItems(column, _INT64)
+def _read_tokens(column: Any, ids: Items | None = None) -> Items:
+    """Read the ids, or a field that has an element for each of them."""
+    items = read_flat_items(column, _INT64)
     if items.largest is None or len(items.largest) > 1:
         index, shape = next(pair for pair in enumerate(items.shapes()) if len(pair[1]) > 1)
-        raise ShapeError(f"item {index} has shape {shape}; give a flat sequence of tokens")
+        where = Where("item", (index,))
+        raise ShapeError(f"has shape {shape}", "give a flat sequence of tokens", where=where)
+    if ids is not None:
+        check_same_lengths(items, ids, "'input_ids'")
     return items
 
 
-def _read_beside_ids(column: Any, lengths: Array, noun: str) -> BatchItems:
-    items = _read_tokens(column)
-    if (found := items.extents(0)).tobytes() != lengths.tobytes():
-        if len(found) != len(lengths):
-            raise ShapeError(f"it has {len(found)} samples, and input_ids has {len(lengths)}")
-        index = np.argmax(found != lengths)
-        raise ShapeError(f"item {index} has {found[index]} {noun} for {lengths[index]} input_ids")
-    return items
-
-
-def _joined(items: BatchItems) -> Array:
-    placement = plan_packing(items, None, 1, 1, "in_order", "raise")
-    row: Array = assemble(items, placement, 0, _INT64, "checked", host())
-    return row.reshape(-1)
-
-
-def _without_masked(items: BatchItems, is_real: Array) -> BatchItems:
+def _without_masked(items: Items, is_real: Array) -> Items:
     """Samples that come padded would otherwise train on their padding."""
     counts = np.concatenate([[0], is_real.cumsum()])
     offsets = counts[np.concatenate([[0], items.extents(0).cumsum()])]
-    return BatchItems(Ragged(_joined(items)[is_real], offsets))
-
-
-def _try_full_row(items: BatchItems, multiple_of: int) -> tuple[Placement, Array] | None:
-    """The fast path, for one row without padding or empty samples. It halves a call's time."""
-    if items.table.has_empty_items or "pad_batch" not in enabled:
-        return None
-    lengths = items.extents(0)
-    bounds = np.zeros(len(lengths) + 1, _INT64)
-    size = int(np.add.accumulate(lengths, out=bounds[1:])[-1])
-    if size % multiple_of or size >= 2**31:
-        return None
-    numbers, axis = np.arange(len(lengths)), AxisPlacement(0, lengths, bounds[:-1], 0)
-    packing = Packing(np.zeros(len(lengths), _INT64), numbers, numbers)
-    return Placement((1, size), (axis,), packing), bounds.astype(np.int32)
+    return read_flat_items(Ragged(join_items(items, _INT64, "checked", host())[is_real], offsets))
 
 
 @cache
@@ -154,7 +120,7 @@ class PackingCollator:
         self._pad_token_id = int(read_value(pad_token_id, _INT64, "exact", "pad_token_id"))
         self._length = None if length is None else read_limit(length, "length")
         self._multiple_of = read_limit(multiple_of, "multiple_of")
-        self._position_start = as_size(position_start, "position_start")
+        self._position_start = read_count(position_start, "position_start")
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -170,53 +136,42 @@ class PackingCollator:
     def __repr__(self) -> str:
         return call_text("PackingCollator", [], self.__getstate__())
 
-    def _plan(self, items: BatchItems) -> tuple[Placement, Array]:
-        """Return where the samples go, and the bounds of the sequences in the flattened rows."""
-        if not (items.largest and items.largest[0]):
-            raise ShapeError("no sample has a token")
-        if self._length is None and (plan := _try_full_row(items, self._multiple_of)) is not None:
-            return plan
-        try:
-            placement = plan_packing(items, self._length, self._multiple_of, 1, "best_fit", "raise")
-        except ShapeError as error:  # Its advice is of an option that this collator lacks.
-            reason = str(error).partition(";")[0]
-            raise ShapeError(f"{reason}; raise length, or truncate the samples") from None
-        return placement, sequence_offsets(placement)
-
     @untraced
     def __call__(self, samples: Any) -> dict[str, Any]:
-        is_worker, cpu = enter_worker(), host()
-        ids, given_labels, mask = _read_columns(samples)
+        is_worker = enter_worker()
+        column, given_labels, mask = _read_columns(samples)
         name, is_real = "input_ids", None
         try:
-            items = _read_tokens(ids)
-            lengths = items.extents(0)
-            if mask is not None:
+            ids = items = _read_tokens(column)
+            if mask is not None and not is_plain_ones(mask, ids):
                 name = "attention_mask"
-                is_real = _joined(_read_beside_ids(mask, lengths, "mask elements")) != 0
+                is_real = join_items(_read_tokens(mask, ids), _INT64, "checked", host()) != 0
                 name = "input_ids"
-                items = _without_masked(items, is_real)
-            placement, offsets = self._plan(items)
-            tokens = assemble(items, placement, self._pad_token_id, _INT64, "checked", cpu)
+                items = _without_masked(ids, is_real)
+            if not (items.largest and items.largest[0]):
+                raise ShapeError("no sample has a token")
+            options = PackOptions(self._length, self._multiple_of)
+            packed = pack_items(items, options, self._pad_token_id, _INT64, "checked", host())
             if given_labels is not None:
                 name = "labels"
-                items = _read_beside_ids(given_labels, lengths, "labels")
+                items = _read_tokens(given_labels, ids)
                 items = items if is_real is None else _without_masked(items, is_real)
-            labels = assemble(items, placement, IGNORED_LABEL, _INT64, "checked", cpu)
+            labels = repack(packed, items, IGNORED_LABEL, _INT64, "checked")
         except TensorfillError as error:
-            raise in_field(error, (name,)) from None
+            in_field(error, (name,))
+            raise
+        tokens, (offsets, longest) = packed.values, packed.cu_seqlens()
         # The model shifts the labels, so a first token's would be predicted from another sample.
         labels.put(offsets[:-1], IGNORED_LABEL)
-        sizes = offsets[1:] - offsets[:-1]
-        numbers = np.arange(len(sizes), dtype=np.int32).repeat(sizes).reshape(tokens.shape)
-        positions = cpu.backend.positions(placement, np.array(self._position_start, _INT64), None)
-        backend, device = destination = _torch_on_cpu()
-        bounds, longest = backend.upload(offsets, device), max(sizes.tolist())
+        read_value(self._position_start + tokens.size, _INT64, "checked", "the last position")
+        positions, numbers = _native.number_sequences(offsets, self._position_start, tokens.shape)
+        destination = _torch_on_cpu()
+        bounds = destination.upload(offsets)
         batch = {
-            "input_ids": backend.upload(tokens, device),
-            "labels": backend.upload(labels, device),
-            "position_ids": backend.upload(positions, device),
-            "seq_idx": backend.upload(numbers, device),
+            "input_ids": destination.upload(tokens),
+            "labels": destination.upload(labels),
+            "position_ids": destination.upload(positions),
+            "seq_idx": destination.upload(numbers),
             "cu_seq_lens_q": bounds,
             "cu_seq_lens_k": bounds,
             "max_length_q": longest,

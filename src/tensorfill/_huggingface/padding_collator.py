@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from tensorfill._arguments.reading import read_dtype
+from tensorfill._arguments.values import read_dtype
 from tensorfill._collate.collator import Collator, check_mappings
-from tensorfill._collate.field import LAYOUT_DEFAULTS, CollatorOptions, Field, call_text
-from tensorfill._collate.samples import Table, read_table
+from tensorfill._collate.field import DEFAULTS, PAD_DEFAULTS, CollatorOptions, Field, call_text
+from tensorfill._collate.samples import Samples, read_samples
 from tensorfill._collate.workers import hand_over
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError
 from tensorfill._fill.fill import fill
-from tensorfill._frameworks.entry import untraced
+from tensorfill._frameworks.entry import untraced, untraced_with
 from tensorfill._huggingface.labels import (
     IGNORED_LABEL,
     LABEL_NAMES,
@@ -27,7 +27,7 @@ from tensorfill._values.formats import format_of
 # These have an element for each input token, so they are laid out as `input_ids` is.
 _BESIDE_IDS = ("token_type_ids", "mm_token_type_ids", "special_tokens_mask", "attention_mask")
 # Under several choices, the value that each option has on the axis of choices.
-_ON_CHOICES = {name: x for name, x in LAYOUT_DEFAULTS.items() if name not in ("axis", "too_long")}
+_ON_CHOICES = {name: x for name, x in PAD_DEFAULTS.items() if name not in ("axis", "too_long")}
 
 
 class PaddingOptions(CollatorOptions, total=False):
@@ -148,8 +148,8 @@ class PaddingCollator:
         pad_id: int | None = getattr(self._text, "pad_token_id", None)
         if pad_id is None:
             raise FillValueError(
-                "the tokenizer has no pad token; set one, as in "
-                "tokenizer.pad_token = tokenizer.eos_token"
+                "the tokenizer has no pad token",
+                "set one, as in tokenizer.pad_token = tokenizer.eos_token",
             )
         return pad_id
 
@@ -177,7 +177,7 @@ class PaddingCollator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         PaddingCollator.__init__(self, **state)
 
-    @untraced
+    @untraced_with(*DEFAULTS)
     def __call__(self, samples: Any) -> dict[str, Any]:
         columns, copies_inputs = self._read_columns(samples)
         has_ids = "input_ids" in columns or "decoder_input_ids" in columns
@@ -193,7 +193,7 @@ class PaddingCollator:
         )
         collator = self._collators.get(form) or self._collators.setdefault(form, self._make(form))
         try:
-            table = Table(columns, may_be_uneven=True)
+            table = Samples(columns, may_be_uneven=True)
             batch, destination, is_worker = collator._collate(table, _model_dtype)
         except ShapeError as error:
             if "labels" in columns and not form.label_rank and sample_rank(columns["labels"]):
@@ -208,9 +208,9 @@ class PaddingCollator:
 
     def _read_columns(self, samples: Any) -> tuple[dict[Any, Any], bool]:
         """Return the columns with the labels under one name, and whether those are the inputs."""
-        columns, is_tuple, _ = read_table(samples, self._optional)
+        columns, is_tuple, _ = read_samples(samples, self._optional)
         if is_tuple:
-            raise UnsupportedError("a model takes its inputs by name; give dicts, not tuples")
+            raise UnsupportedError("a model takes its inputs by name", "give dicts, not tuples")
         labels = find_labels(columns, self._labels_from_inputs)
         columns = {name: each for name, each in columns.items() if name not in LABEL_NAMES}
         copies_inputs = self._labels_from_inputs and labels is None
@@ -231,13 +231,14 @@ class PaddingCollator:
             for name, each in self._fill_values.items()
         }
         inputs = given.get("input_ids")
-        layout = dict(inputs._options) if isinstance(inputs, Field) else {}
-        layout.pop("dtype", None)
+        shared = dict(inputs._options) if isinstance(inputs, Field) else {}
+        shared.pop("dtype", None)
         is_ambiguous = "labels" not in given and form.label_rank and not form.copies_inputs
-        if is_ambiguous and layout.keys() & LAYOUT_DEFAULTS:
+        if is_ambiguous and shared.keys() & PAD_DEFAULTS:
             raise UnsupportedError(
-                f"input_ids has its own {min(layout.keys() & LAYOUT_DEFAULTS)}, which labels may "
-                "or may not share; give labels a Field too, or give the option to the collator"
+                f"input_ids has its own {min(shared.keys() & PAD_DEFAULTS)}, which labels may "
+                "or may not share",
+                "give labels a Field too, or give the option to the collator",
             )
         masks = {name: each for name, each in masks.items() if name not in given}
         masks.update(self._masks)
@@ -250,7 +251,7 @@ class PaddingCollator:
                 continue
             is_beside_ids = name in _BESIDE_IDS or (name == "labels" and form.copies_inputs)
             own = given.pop(name, usual._fill_value)
-            chosen[name] = _merged(usual, layout if is_beside_ids else {}, own)
+            chosen[name] = _merged(usual, shared if is_beside_ids else {}, own)
             is_on_tokens = form.label_rank == 2 if name == "labels" else name != "input_values"
             if form.has_choices and is_on_tokens:
                 chosen[name] = _along_tokens(chosen[name], options)

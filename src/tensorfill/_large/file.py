@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from tensorfill._arguments.reading import read_any_dtype
+from tensorfill._arguments.values import read_any_dtype
 from tensorfill._errors import UnsupportedError, import_optional, quote
 from tensorfill._fill.full import read_constant
 from tensorfill._frameworks.entry import untraced
@@ -23,12 +24,8 @@ _QUIET_SECONDS = 1.0
 
 
 def _find_tqdm(progress: bool | None) -> Any:
-    if progress or (progress is None and _is_terminal(sys.stderr)):
-        try:
-            return import_optional("tqdm", "tensorfill[progress]", UnsupportedError).tqdm
-        except UnsupportedError:
-            if progress:
-                raise
+    if progress or (progress is None and _is_terminal(sys.stderr) and find_spec("tqdm")):
+        return import_optional("tqdm", "tensorfill[progress]", UnsupportedError).tqdm
     return None
 
 
@@ -63,7 +60,7 @@ def _read_path(path: Any) -> str:
     except (TypeError, UnicodeError):
         is_valid = False
     if not is_valid:
-        raise UnsupportedError(f"path is {quote(path)}; give a file's name, as a str or a Path")
+        raise UnsupportedError(f"path is {quote(path)}", "give a file's name, as a str or a Path")
     return text
 
 
@@ -117,7 +114,7 @@ def full_file(
     # "no" is true, and would cost the caller a file.
     for name, flag in (("overwrite", overwrite), ("progress", progress)):
         if not (flag is None or isinstance(flag, int | np.bool)):
-            raise UnsupportedError(f"{name} is {quote(flag)}; give True or False")
+            raise UnsupportedError(f"{name} is {quote(flag)}", "give True or False")
     name, chosen = _read_path(path), None if dtype is None else read_any_dtype(dtype)
     sizes, value = read_constant(shape, fill_value, chosen, cast)
     header = npy_header(sizes, value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorfill._arguments.reading import read_any_dtype
+from tensorfill._arguments.values import read_any_dtype
 from tensorfill._fill.full import read_constant
 from tensorfill._frameworks.entry import untraced
 from tensorfill._large import tiles

@@ -30,8 +30,8 @@ def npy_header(shape: Shape, value: Array) -> bytes:
     dtype = value.dtype
     if dtype.hasobject:
         raise UnsupportedError(
-            f"{dtype} keeps its values outside the array, so a file of it cannot be mapped; "
-            "use a dtype of fixed size, such as 'float64' or 'U16'"
+            f"{dtype} keeps its values outside the array, so a file of it cannot be mapped",
+            "use a dtype of fixed size, such as 'float64' or 'U16'",
         )
     header = io.BytesIO()
     try:
@@ -45,7 +45,7 @@ def npy_header(shape: Shape, value: Array) -> bytes:
     except ValueError:
         pass
     name = dtype.name if dtype.names is None else quote(dtype)
-    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file; {_advice(value)}")
+    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file", f"{_advice(value)}")
 
 
 def _advice(value: Array) -> str:

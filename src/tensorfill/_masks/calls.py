@@ -1,70 +1,25 @@
 """Masks that follow from lengths or from positions, without a batch."""
 
 import math
-from functools import lru_cache
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from tensorfill._arguments.reading import (
+from tensorfill._arguments.integers import (
     check_lengths,
-    dtype_of_operand,
     read_count,
-    read_dtype,
     read_indices,
     read_integers,
     read_shape,
     read_side,
-    read_value,
 )
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.select import find_backend, find_destination
+from tensorfill._dispatch.select import find_destination, find_owner
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import traceable
-from tensorfill._geometry.placement import Placement, gap_before, place_intervals
-from tensorfill._masks.intervals import MAX_WINDOW, causal_intervals
-from tensorfill._types import Array, NumpyDType, Operand, Shape, Side, Tensor, TensorT
-
-
-def read_marks(
-    destination: Destination, dtype: Any, keep: Any, pad: Any
-) -> tuple[Operand, Operand]:
-    """The two values of a mask. Without a dtype, `keep` decides."""
-    if type(keep) is type(pad) is int and type(dtype) in (str, type):
-        return _integer_marks(dtype, keep, pad)
-    return _read_marks(destination.backend, dtype, keep, pad)
-
-
-@lru_cache(maxsize=64)
-def _integer_marks(dtype: str | type, keep: int, pad: int) -> tuple[Array, Array]:
-    """Reading them would take as long as writing a small mask."""
-    return _read_marks(None, dtype, keep, pad)
-
-
-def _read_marks(backend: Any, dtype: Any, keep: Any, pad: Any) -> tuple[Operand, Operand]:
-    kept = read_value(
-        keep, None if dtype is None else read_dtype(dtype), "checked", "keep", backend
-    )
-    padding = read_value(pad, dtype_of_operand(kept, backend), "checked", "pad", backend)
-    if kept.ndim or padding.ndim:
-        name, value = ("keep", kept) if kept.ndim else ("pad", padding)
-        raise ShapeError(f"{name} has shape {tuple(value.shape)}; give one element")
-    return kept, padding
-
-
-def build_mask(
-    destination: Destination, shape: Shape, placement: Placement, kept: Operand, padding: Operand
-) -> Tensor:
-    backend, device = destination
-    shape = read_shape(shape, dtype_of_operand(padding, backend).itemsize)
-    return backend.mask(shape, placement, kept, padding, device)
-
-
-def read_window(window: Any) -> int | None:
-    if window is None:
-        return None
-    size = read_count(window, "window", 1)
-    return None if type(size) is int and size >= MAX_WINDOW else size
+from tensorfill._geometry.placement import gap_before, place_intervals
+from tensorfill._masks.building import build_mask, read_marks, read_window
+from tensorfill._masks.intervals import causal_intervals
+from tensorfill._types import Array, NumpyDType, Side, TensorT
 
 
 @overload
@@ -132,28 +87,28 @@ def sequence_mask(
     array([[1, 0, 0],
            [1, 1, 1]], dtype=int8)
     """
-    destination = find_destination(None, None, dtype, lengths if find_backend(lengths) else None)
-    backend = destination.backend
+    destination = find_destination(None, None, dtype, lengths if find_owner(lengths) else None)
+    tracing = destination.kind.tracing
     marks, side = read_marks(destination, dtype, keep, pad), read_side(side)
     size: Any = None if length is None else read_shape((read_count(length, "length"),))[0]
     counts = (
         read_integers(lengths, "lengths")
         if size is None
-        else read_indices(lengths, "lengths", backend)
+        else read_indices(lengths, "lengths", destination.kind)
     )
     shape = tuple(counts.shape)
     if isinstance(counts, np.ndarray):
         longest = check_lengths(counts)
         size, kept = longest if size is None else size, counts.reshape(-1)
         if type(size) is not int:
-            (kept,) = backend._index_space(destination.device).adopt([kept])
+            (kept,) = tracing.index_space(destination.device).adopt([kept])
         if type(size) is not int or size < longest:
             kept = kept.clip(None, size)
     else:
-        xp = backend._operators._namespace(destination.device)
+        xp = tracing.namespace(destination.device)
         kept = xp.reshape(counts, (math.prod(shape),))
         kept = xp.clip(
-            backend._operators._checked(kept, kept >= 0, "a length is negative"), 0, size
+            tracing.checked(kept, kept >= 0, ShapeError("a length is negative")), 0, size
         )
     placement = place_intervals(gap_before(side, kept, size), kept, size)
     return build_mask(destination, (*shape, size), placement, *marks)
@@ -247,9 +202,9 @@ def causal_mask(
         raise ShapeError(f"there are {rows} queries and {columns} keys, so some would see no key")
     destination = find_destination(like, device, dtype)
     marks, reach = read_marks(destination, dtype, keep, pad), read_window(window)
-    if not destination.backend._takes_symbolic_sizes:
+    if not destination.kind.tracing.has_symbolic_sizes:
         rows, columns = int(rows), int(columns)
     shape = read_shape((rows, columns))
-    space = destination.backend._index_space(destination.device)
+    space = destination.kind.tracing.index_space(destination.device)
     starts, stops = causal_intervals(rows, columns, reach, space)
     return build_mask(destination, shape, place_intervals(starts, stops - starts, columns), *marks)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._arguments.reading import dtype_of_operand
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.registry import load_backend
-from tensorfill._dispatch.select import backend_of
-from tensorfill._errors import ShapeError, quote
+from tensorfill._arguments.values import dtype_of_operand
+from tensorfill._dispatch.kind import Destination
+from tensorfill._dispatch.select import find_destination, owner_of
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.blocks import as_blocks, bytes_of_blocks
 from tensorfill._geometry.indices import HOST_SPACE
 from tensorfill._geometry.placement import (
     AxisPlacement,
@@ -19,8 +19,9 @@ from tensorfill._geometry.placement import (
     place_intervals,
 )
 from tensorfill._geometry.sizes import MAX_SIZE
-from tensorfill._masks.calls import build_mask
-from tensorfill._masks.intervals import as_blocks, bytes_of_blocks, item_intervals
+from tensorfill._imports import load
+from tensorfill._masks.building import build_mask
+from tensorfill._masks.intervals import item_intervals
 from tensorfill._runtime.limits import memory_limit
 from tensorfill._types import Array, Operand, Tensor
 
@@ -28,7 +29,7 @@ _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 # A mask under this size is not worth reading the memory limits for.
 _SMALL_MASK_BYTES = 1 << 28
 # Attention kernels index with int32.
-_MAX_BLOCK_SIZE = 2**31 - 1
+MAX_BLOCK_SIZE = 2**31 - 1
 
 
 class MaskTooLargeError(ShapeError, MemoryError):
@@ -43,7 +44,7 @@ def on_host(placement: Placement) -> Placement:
     def read(column: Indices) -> Indices:
         if isinstance(column, int):
             return column
-        return np.array(backend_of(column).to_numpy(column), np.int64)
+        return np.array(owner_of(column).to_numpy(column), np.int64)
 
     axes = tuple(AxisPlacement(each.axis, *map(read, each[1:])) for each in placement.axes)
     packing = placement.packing and Packing(*map(read, placement.packing))
@@ -61,12 +62,12 @@ def along_one_axis(placement: Placement, member: str) -> Placement:
 
 def index_tensor(destination: Destination, columns: list[Indices], are_stacked: bool) -> Tensor:
     """Return the first vector, or all as columns, in the destination's widest integers."""
-    backend = destination.backend
+    kind = destination.kind
     if isinstance(columns[0], np.ndarray):
         table = np.stack(columns, axis=1) if are_stacked else columns[0]
-        return backend.upload(table.astype(backend._dtype_for(_INT64)), destination.device)
-    joined = backend._operators._concat([column[:, None] for column in columns], 1)
-    return backend._move(joined if are_stacked else joined[:, 0], destination.device)
+        return destination.upload(table.astype(kind.dtype_for(_INT64)))
+    joined = kind.tracing.concat([column[:, None] for column in columns], 1)
+    return kind.move(joined if are_stacked else joined[:, 0], destination.device)
 
 
 def segment_numbers(placement: Placement) -> Indices:
@@ -75,7 +76,7 @@ def segment_numbers(placement: Placement) -> Indices:
         return np.ones((), _INT32)
     rows, _, order = placement.packing
     # A batch that has entered a compiled function has tensors here.
-    xp = np if placement.is_on_host else backend_of(rows)._operators._namespace(None)
+    xp = owner_of(rows).tracing.namespace_of(rows)
     numbers, ordered = xp.zeros_like(rows, dtype=xp.int32), rows[order]
     counted = xp.arange(1, order.shape[0] + 1) - xp.searchsorted(ordered, ordered)
     numbers[order] = xp.asarray(counted, dtype=xp.int32)
@@ -87,9 +88,14 @@ def sequence_offsets(placement: Placement) -> Array:
     (rows, size), ((_, lengths, starts, _),) = placement.shape, placement.axes
     if rows * size >= 2**31:
         raise ShapeError(
-            f"the batch has {rows * size:,} positions, and int32 offsets count fewer than 2**31; "
-            "make smaller batches"
+            f"the batch has {rows * size:,} positions, and int32 offsets count fewer than 2**31",
+            "make smaller batches",
         )
+    if placement.packing is not None:  # Without padding, the bounds are a running sum.
+        ends = np.zeros(len(placement.packing.order) + 1, _INT32)
+        ends[1:] = np.add.accumulate(lengths[placement.packing.order])
+        if ends.item(-1) == rows * size:
+            return ends
     row_numbers = np.arange(rows) if placement.packing is None else placement.packing.rows
     origins = (row_numbers * size + starts)[lengths > 0]
     bounds = np.concatenate([origins, origins + lengths[lengths > 0], np.arange(rows + 1) * size])
@@ -110,9 +116,9 @@ def attention_mask(
     window: int | None,
     marks: tuple[Operand, Operand],
 ) -> Tensor:
-    backend, (rows, size) = destination.backend, placement.shape
-    shape, space = (rows, 1, size, size), backend._index_space(destination.device)
-    byte_count = math.prod(shape) * dtype_of_operand(marks[1], backend).itemsize
+    kind, (rows, size) = destination.kind, placement.shape
+    shape, space = (rows, 1, size, size), kind.tracing.index_space(destination.device)
+    byte_count = math.prod(shape) * dtype_of_operand(marks[1], kind).itemsize
     try:
         if space is HOST_SPACE:
             placement = on_host(placement)
@@ -124,8 +130,8 @@ def attention_mask(
         return build_mask(destination, shape, place_intervals(starts, lengths, size), *marks)
     except MemoryError:
         raise MaskTooLargeError(
-            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold; "
-            "use block_mask() or cu_seqlens()"
+            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold",
+            "use block_mask() or cu_seqlens()",
         ) from None
 
 
@@ -137,9 +143,9 @@ def block_mask(
     block_size: int,
 ) -> Any:
     """Only torch has block masks, so a batch of another kind gets one on torch's CPU."""
-    if block_size > _MAX_BLOCK_SIZE:
-        raise ShapeError(f"block_size is {quote(block_size)}; it must be below 2**31")
-    backend, placement = load_backend("torch"), on_host(placement)
+    if destination.kind.name != "torch":
+        destination = find_destination("torch", None)
+    placement = on_host(placement)
     rows, size = placement.shape
     byte_count = bytes_of_blocks(rows, size, block_size)
     try:
@@ -148,9 +154,7 @@ def block_mask(
     except MemoryError:
         raise MaskTooLargeError(
             f"a block mask with block_size={block_size} takes {byte_count:,} bytes, which memory "
-            "cannot hold; raise block_size, or use cu_seqlens()"
+            "cannot hold",
+            "raise block_size, or use cu_seqlens()",
         ) from None
-    device = (
-        destination.device if destination.backend is backend else backend._read_device(None, None)
-    )
-    return backend._block_mask(blocks, device)
+    return load("tensorfill._frameworks.torch.flex:block_mask")(blocks, destination.device)

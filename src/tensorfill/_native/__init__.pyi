@@ -96,9 +96,9 @@ def pad(source: Array, widths: object, value: Array, out: Array | None, /) -> Ar
 
 def write_items(
     out: Array, table: ItemTable, placement: Any, value: Array, cast: str, is_guess: bool, /
-) -> list[int] | None:
-    """Write a batch, converting numbers on the way. Return the placed items that it could not
-    convert or that have changed, whose places hold garbage, or None if `out` holds objects.
+) -> bool:
+    """Write a batch, converting numbers on the way. Return False, leaving garbage, if an element
+    cannot be converted or `out` holds objects. The table must be current.
 
     `is_guess` says that the dtype was taken from a list's first number, so that a number which
     would have changed the dtype fails too.
@@ -131,9 +131,6 @@ class ItemTable:
     dtypes: list[DType]  # Of the arrays and tensors that have elements.
     first_number_dtype: DType | None  # Of the first number in the first list.
     has_empty_items: bool
-    # While true, writing first checks that no item has moved. Clear it only if none of the
-    # caller's code can have run since the table was made.
-    may_be_stale: bool
     # These three are of the tensors that the reader took.
     tensor_count: int
     has_gradients: bool
@@ -141,15 +138,15 @@ class ItemTable:
 
     def __init__(self, items: Sequence[object], reader: TensorReader | None, /) -> None: ...
     @staticmethod
-    def from_runs(segments: list[tuple[Array, Array, Array]], axis: int, /) -> ItemTable:
-        """Each segment is values, with the int64 starts and stops of its items along `axis`."""
+    def from_runs(runs: Sequence[tuple[Any, ...]], axis: int, /) -> ItemTable:
+        """Each of the runs starts with values, and its items' int64 starts and stops on `axis`."""
 
     def __len__(self) -> int: ...
     def shape(self, index: int, /) -> Shape:
         """() for an empty item that takes its rank from the others."""
 
-    def is_current(self, index: int, /) -> bool:
-        """False if an array or tensor has been resized since the table was made."""
+    def is_current(self) -> bool:
+        """False if an item has been resized since the table was made. Runs cannot tell."""
 
     def extents(self, axis: int, /) -> Array: ...
     def scan_lists(self) -> tuple[list[Any], list[int]]:
@@ -168,6 +165,10 @@ def plan_packs(
     """Write `items` and `offsets` as native/packing.h says, and return the number of rows.
     None if a length is negative or over the capacity. The arrays are int64 vectors."""
 
+def number_sequences(offsets: Array, start: int, shape: Shape, /) -> tuple[Array, Array]:
+    """For each position, its int64 count from `start` in its sequence, and that sequence's int32
+    number. The int32 `offsets` run from 0 to the size of `shape`."""
+
 def try_join_lists(lists: object, /) -> tuple[list[Any], Array] | None:
     """The elements of exact lists or tuples end to end, and their int64 sizes. None for others."""
 
@@ -181,8 +182,11 @@ def try_write_lists(
     """Pad surveyed lists on the right. Return the items' boxes, with a row for each axis, and the
     innermost lists' rows and lengths. None if a number does not fit or the lists have changed."""
 
-def holds_only_ones(lists: object, /) -> bool:
-    """Whether these are exact lists or tuples in which every element is the int 1."""
+def try_all_ones(lists: object, lengths: Array, /) -> bool:
+    """Whether these are exact lists or tuples of these lengths, in which all elements are 1."""
+
+def try_columns(samples: object, /) -> dict[Any, list[Any]] | None:
+    """The columns of a list of exact dicts that all have the same keys."""
 
 def mapping_limit() -> int:
     """How many mappings a process may have."""

@@ -1,24 +1,25 @@
-"""The second half of `pad`: crop, choose whose kernels run, and decide where they write."""
+"""The second half of `pad`: crop, call the kernel for the filler, and decide where it writes."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from tensorfill._arguments.targets import announce_write, write
-from tensorfill._dispatch.backend import Backend
-from tensorfill._dispatch.composite import allocate_padded
-from tensorfill._dispatch.select import backend_of, host
+from tensorfill._arguments.targets import announce_write, region_of, write
+from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.route import route_input
+from tensorfill._dispatch.select import host, owner_of
 from tensorfill._errors import ShapeError, UnsupportedError, a_type
 from tensorfill._geometry.regions import padded_shape, split_crops
 from tensorfill._types import Operand, Shape, Tensor, Widths
+from tensorfill._values.dtypes import has_holes
 
 # What the padding is made of: a copying mode, a value, or a pair of values for each axis.
 Filler: TypeAlias = str | Operand | tuple[tuple[Operand, Operand], ...]
 
 
 def run_pad(
-    backend: Backend, x: Tensor, shape: Shape, widths: Widths, filler: Filler, out: Tensor | None
+    owner: Kind, x: Tensor, shape: Shape, widths: Widths, filler: Filler, out: Tensor | None
 ) -> Tensor:
     """Pad `x`, which had `shape` when the widths were read and `out` was checked.
 
@@ -26,89 +27,110 @@ def run_pad(
     """
     if not widths:
         filler = "edge"  # Without an axis there is nothing to fill, and every mode is a copy.
-    source = backend._host_view(x) if _is_on_host(filler) else None
-    kernels = backend if source is None else host().backend
-    is_on_host = source is not None
-    if source is None:
-        backend._check_readable(source := x)
-    elif source.shape != shape:
+    values = _values_of(filler)
+    kind, source = route_input(owner, x, *values)
+    is_on_host = kind is host().kind
+    if is_on_host and source.shape != shape:
         raise ShapeError("x changed its shape while the arguments were being read")
     padding, is_cropped = widths, False
     for before, after in widths:
         is_cropped = is_cropped or before < 0 or after < 0
     if is_cropped:
         window, padding = split_crops(shape, widths)
-        source = kernels.view(source, window)
+        source = kind.view(source, window)
     if isinstance(filler, str):
-        _check_extensible(kernels.shape(source), padding, filler)
-    run = _kernel_for(kernels, filler)
+        _check_extensible(kind.shape(source), padding, filler)
     if out is not None:
-        _pad_into(out, kernels, run, source, padding, filler)
+        _pad_into(out, kind, source, padding, filler)
         return out
-    if kernels is not backend:
-        device, axes = backend.device(x), backend._padded_axes(x)
-        staged = backend._stage(padded_shape(shape, widths), source.dtype, device, axes)
-        return backend.upload(run(source, padding, filler, staged), device)
-    if is_on_host:  # A cropped view no longer shows the memory order of x.
-        target = allocate_padded(backend, x, widths) if is_cropped else None
-        return run(source, padding, filler, target)
-    return _in_order_of(backend, x, widths, run(source, padding, filler, None))
+    # Under a tracer the memory order is the compiler's to choose.
+    axes = None if not is_on_host and owner.tracing.is_intercepted() else owner.padded_axes(x)
+    if axes is None and not is_on_host:
+        return _run(kind, source, padding, filler, None)
+    padded, dtype, device = padded_shape(shape, widths), kind.dtype(source), owner.device(x)
+    if is_on_host:
+        staged = owner.stage(padded, dtype, device, axes)
+        return owner.backend.upload(_run(kind, source, padding, filler, staged), device)
+    if not owner.tracing.has_operators:
+        if has_holes(dtype):  # No fill or copy would write the gaps between a record's fields.
+            ordered = owner.backend.full(padded, np.zeros((), dtype), axes, device)
+        else:
+            ordered = owner.allocate(padded, dtype, device, axes)
+        return _run(kind, source, padding, filler, ordered)
+    # Operators make their own result, which mostly has the order of their input.
+    result = _run(kind, source, padding, filler, None)
+    if owner.padded_axes(result) == axes:
+        return result
+    owner.backend.copy(ordered := owner.allocate(padded, dtype, device, axes), result)
+    return ordered
 
 
-def _kernel_for(kernels: Backend, filler: Filler) -> Callable[..., Tensor]:
-    if isinstance(filler, str):
-        return kernels.pad_edges
-    return kernels._pad_sides if type(filler) is tuple else kernels.pad
-
-
-def _is_on_host(filler: Filler) -> bool:
-    """Return False if a value is traced or needs a gradient, which the CPU's kernels would lose."""
+def _values_of(filler: Filler) -> list[Operand]:
     if type(filler) is tuple:
-        return all(type(value) is np.ndarray for pair in filler for value in pair)
-    return type(filler) is np.ndarray or isinstance(filler, str)
+        return [value for pair in filler for value in pair]
+    return [] if isinstance(filler, str) else [filler]
+
+
+def _run(kind: Kind, source: Tensor, widths: Widths, filler: Filler, out: Tensor | None) -> Tensor:
+    if isinstance(filler, str):
+        return kind.backend.pad_edges(source, widths, filler, out)  # type: ignore[arg-type]
+    if type(filler) is tuple:
+        return _pad_sides(kind, source, widths, filler, out)
+    return kind.backend.pad(source, widths, filler, out)
+
+
+def _pad_sides(
+    kind: Kind,
+    source: Tensor,
+    widths: Widths,
+    values: Sequence[tuple[Operand, Operand]],
+    out: Tensor | None,
+) -> Tensor:
+    """Pad with a value before and after each axis. Later axes decide the corners, as in NumPy."""
+    backend, rank = kind.backend, len(widths)
+    sides = [
+        (axis, pair, value)
+        for axis, (before, after) in enumerate(widths)
+        for pair, value in zip(((before, 0), (0, after)), values[axis], strict=True)
+        if pair != (0, 0)
+    ]
+    if sides and kind.tracing.has_operators:  # Their results may be immutable.
+        for number, (axis, pair, value) in enumerate(sides, 1):
+            only = tuple(pair if at == axis else (0, 0) for at in range(rank))
+            source = backend.pad(source, only, value, out if number == len(sides) else None)
+        return source
+    result = backend.pad(source, widths, values[0][0], out)
+    for axis, (before, after), value in sides:
+        side = slice(0, before) if before else slice(kind.shape(result)[axis] - after, None)
+        backend.fill(kind.view(result, (*[slice(None)] * axis, side)), value)
+    return result
 
 
 def _check_extensible(shape: Shape, widths: Widths, mode: str) -> None:
     for axis, (size, pair) in enumerate(zip(shape, widths, strict=True)):
         if size == 0 and any(pair):
             raise ShapeError(
-                f"axis {axis} has no element for mode={mode!r} to copy; use mode='constant'"
+                f"axis {axis} has no element for mode={mode!r} to copy", "use mode='constant'"
             )
 
 
-def _in_order_of(backend: Backend, x: Tensor, widths: Widths, result: Tensor) -> Tensor:
-    """A framework's operators may drop the memory order. Under a tracer it is the compiler's."""
-    axes = None if backend._is_intercepted() else backend._padded_axes(x)
-    if axes is None or axes == backend._padded_axes(result):
-        return result
-    ordered = allocate_padded(backend, x, widths)
-    backend.copy(ordered, result)
-    return ordered
-
-
-def _pad_into(
-    out: Tensor,
-    kernels: Backend,
-    run: Callable[..., Tensor],
-    source: Tensor,
-    widths: Widths,
-    filler: Filler,
-) -> None:
+def _pad_into(out: Tensor, kind: Kind, source: Tensor, widths: Widths, filler: Filler) -> None:
     """Write straight into `out` if the kernels can reach it and it holds none of their input."""
-    owner = backend_of(out)
-    region = owner._writable(out)
-    is_on_host = kernels is host().backend
-    if not is_on_host and owner is not kernels:
-        raise UnsupportedError(f"out is {a_type(out)}, and {kernels._advice_on_out}")
+    owner, is_on_host = owner_of(out), kind is host().kind
+    region = region_of(owner, out)
+    if not is_on_host and owner is not kind:
+        raise UnsupportedError(
+            f"out is {a_type(out)}, and x is padded where it lives, on {kind.name}",
+            "give an out of the same kind",
+            "pad without it and then copy, as with Dask's .store(out) or PyOpenCL's .get()",
+        )
     target = region.memory if is_on_host else out
-    inputs = [source]
-    if is_on_host and not isinstance(filler, str):
-        inputs += [each for pair in filler for each in pair] if type(filler) is tuple else [filler]
-    if is_on_host and region.backend is not kernels:
-        write(owner, out, run(source, widths, filler, None))
-    elif any(kernels._may_overlap(target, each) for each in inputs):
-        result = run(source, widths, filler, None)
-        write(owner, out, result) if is_on_host else kernels.copy(out, result)
+    inputs = [source, *_values_of(filler)] if is_on_host else [source]
+    if is_on_host and region.kind is not kind:
+        write(owner, out, _run(kind, source, widths, filler, None))
+    elif any(kind.may_overlap(target, each) for each in inputs):
+        result = _run(kind, source, widths, filler, None)
+        write(owner, out, result) if is_on_host else kind.backend.copy(out, result)
     else:
         announce_write(owner, out, region)
-        run(source, widths, filler, target)
+        _run(kind, source, widths, filler, target)

@@ -6,18 +6,22 @@ from typing import Any, Literal, get_args, overload
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import read_input, read_value
 from tensorfill._arguments.targets import check_out, value_for
-from tensorfill._dispatch.backend import Backend
+from tensorfill._arguments.tensors import read_input
+from tensorfill._arguments.values import read_value
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import find_backend, host
-from tensorfill._errors import UnsupportedError, quote
+from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.route import route_input
+from tensorfill._dispatch.select import host, read_tensor
+from tensorfill._errors import UnsupportedError, read_choice
 from tensorfill._frameworks.entry import is_eager, traceable
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._pad.kernels import Filler, run_pad
 from tensorfill._pad.widths import read_constant_values, read_widths
 from tensorfill._types import Array, Cast, Tensor, TensorT
 from tensorfill._values.conversion import fit_value
+from tensorfill._values.inference import widen_for
+from tensorfill._values.nested import first_element
 from tensorfill._values.rounding import check_cast
 
 Mode = Literal["constant"] | EdgeMode
@@ -165,59 +169,55 @@ def _pad(
         _check_mode(mode, bool(fill_values), constant_values is not None, cast)
     if type(x) in (list, tuple):
         x = _read_list(x, given if constant_values is None else constant_values, cast)
-    backend, x = read_input(x, "x")
+    kind, x = read_input(x, "x")
     is_simple = is_constant and out is None and "pad" in enabled
-    if is_simple and (result := _try_pad_on_host(backend, x, pad_width, given, cast)) is not None:
+    if is_simple and (result := _try_pad_on_host(kind, x, pad_width, given, cast)) is not None:
         return result
-    shape, dtype = backend.shape(x), backend.dtype(x)
+    shape, dtype = kind.shape(x), kind.dtype(x)
     widths, padded = read_widths(pad_width, shape, dtype.itemsize)
     filler: Filler = mode
     if is_constant:
-        value = value_for(backend, x, given, cast, padded)
+        value = value_for(kind, x, given, cast, padded)
         filler = fit_value(value, padded) if value.ndim else value
     elif constant_values is not None:
-        filler = _read_constants(constant_values, backend, x, cast)
+        filler = _read_constants(constant_values, kind, x, cast)
     if out is not None:
         check_out(out, padded, dtype)
-    return run_pad(backend, x, shape, widths, filler, out)
+    return run_pad(kind, x, shape, widths, filler, out)
 
 
 def _try_pad_edges(x: Array, pad_width: Any, mode: Any, cast: Cast) -> Any:
-    """The fast path for a NumPy array with elements, a copying mode and widths without crops."""
+    """The fast path for a dense NumPy array, a copying mode and widths without crops."""
     if mode not in _EDGE_MODES or type(cast) is not str or cast != "checked" or not x.size:
         return None
     found = _native.try_widths(pad_width, x.shape, x.itemsize, False)
-    if found is None:
+    if found is None or not x.flags.c_contiguous or x.dtype.names is not None:
         return None
-    is_plain = x.flags.c_contiguous and x.dtype.names is None  # Else the back end lays it out.
-    out = _native.empty(found[1], x.dtype) if is_plain else None
-    return host().backend.pad_edges(x, found[0], mode, out)
+    out = _native.empty(found[1], x.dtype)
+    return host().kind.backend.pad_edges(x, found[0], mode, out)
 
 
 def _try_pad_on_host(
-    backend: Backend, x: Tensor, pad_width: Any, fill_value: Any, cast: Cast
+    kind: Kind, x: Tensor, pad_width: Any, fill_value: Any, cast: Cast
 ) -> Tensor | None:
     """The fast path for a framework's dense host memory, a number and widths without crops."""
-    source = backend._host_view(x)
-    if source is None or source is x or not source.flags.c_contiguous:
+    source = route_input(kind, x)[1]
+    if source is x or not source.flags.c_contiguous:
         return None
     value = _native.try_value(fill_value, source.dtype, cast)
     found = _native.try_widths(pad_width, source.shape, source.itemsize, False)
     if value is None or value.ndim or found is None:
         return None
-    (widths, padded), device = found, backend.device(x)
-    result = _native.pad(source, widths, value, backend._stage(padded, source.dtype, device))
-    return None if result is None else backend.upload(result, device)
+    (widths, padded), device = found, kind.device(x)
+    result = _native.pad(source, widths, value, kind.stage(padded, source.dtype, device))
+    return None if result is None else kind.backend.upload(result, device)
 
 
 def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast: Cast) -> None:
     check_cast(cast)
-    if not isinstance(mode, str) or mode not in ("constant", *_EDGE_MODES):
-        raise UnsupportedError(
-            f"mode is {quote(mode)}; give one of constant, {', '.join(_EDGE_MODES)}"
-        )
+    read_choice(mode, "mode", ("constant", *_EDGE_MODES), UnsupportedError)
     if has_fill_value and has_constant_values:
-        raise UnsupportedError("fill_value and constant_values both give the constant; give one")
+        raise UnsupportedError("fill_value and constant_values both give the constant", "give one")
     if mode != "constant" and (has_fill_value or has_constant_values):
         name = "fill_value" if has_fill_value else "constant_values"
         raise UnsupportedError(f"{name} is for mode='constant', and mode={mode!r} copies from x")
@@ -226,27 +226,17 @@ def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast
 def _read_list(x: Any, fill_value: Any, cast: Cast) -> Array:
     """A list has no dtype of its own, so it gets one that suits the constant too."""
     array: Array = read_input(x, "x")[1]
-    if array.size == 0 and not _holds_tensor(x):
+    if array.size == 0 and first_element(x) is None:
         return array.astype(read_value(fill_value, None, cast).dtype)
-    if array.dtype.kind in "US":
-        needed = read_value(fill_value, np.dtype(array.dtype.type), cast).dtype
-        return array.astype(needed) if needed.itemsize > array.itemsize else array
-    return array
+    return array.astype(widen_for(fill_value, array.dtype, read_tensor), copy=False)
 
 
-def _holds_tensor(x: Any) -> bool:
-    while type(x) in (list, tuple) and x:
-        x = x[0]
-    return find_backend(x) is not None
-
-
-def _read_constants(given: Any, backend: Backend, x: Tensor, cast: Cast) -> Filler:
+def _read_constants(given: Any, kind: Kind, x: Tensor, cast: Cast) -> Filler:
     """Return one value, or a pair for each axis if `constant_values` has several."""
-    pairs = read_constant_values(given, len(backend.shape(x)), backend.dtype(x))
+    pairs = read_constant_values(given, len(kind.shape(x)), kind.dtype(x))
     distinct = {id(each): each for pair in pairs for each in pair}
     values = {
-        key: value_for(backend, x, each, cast, (), "constant_values")
-        for key, each in distinct.items()
+        key: value_for(kind, x, each, cast, (), "constant_values") for key, each in distinct.items()
     }
     if len(values) == 1:
         return values.popitem()[1]

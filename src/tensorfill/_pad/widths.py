@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.reading import read_integers, read_shape
+from tensorfill._arguments.integers import read_integers, read_shape
 from tensorfill._dispatch.fast_paths import enabled
-from tensorfill._dispatch.select import find_backend, is_symbolic_size, read_tensor
-from tensorfill._errors import ShapeError, quote
+from tensorfill._dispatch.select import find_owner, is_symbolic_size, read_tensor
+from tensorfill._errors import ShapeError, Where, quote
 from tensorfill._geometry.regions import padded_shape
 from tensorfill._geometry.shapes import as_integer
 from tensorfill._types import DType, Shape, Widths
@@ -50,14 +50,10 @@ def _has_symbols(given: Any, depth: int = 2) -> bool:
 def _read_pairs(pad_width: Any, rank: int) -> Widths:
     if not _has_symbols(pad_width):
         return _as_pairs(read_integers(pad_width, "pad_width"), rank, "pad_width", "width")
-    found = read_nested(pad_width, lambda _: None)
+    found = read_nested(pad_width, lambda _: None, Where("pad_width"))
     assert isinstance(found, Elements)
     flat = [each if _has_symbols(each) else as_integer(each, "pad_width") for each in found.flat]
-    return _as_pairs(_as_objects(Elements(found.shape, flat)), rank, "pad_width", "width")
-
-
-def _as_objects(found: Elements) -> Any:
-    return np.fromiter(found.flat, object, len(found.flat)).reshape(found.shape)
+    return _as_pairs(Elements(found.shape, flat).as_objects(), rank, "pad_width", "width")
 
 
 def _as_pairs(given: Any, rank: int, name: str, noun: str) -> tuple[tuple[Any, Any], ...]:
@@ -67,8 +63,9 @@ def _as_pairs(given: Any, rank: int, name: str, noun: str) -> tuple[tuple[Any, A
         pairs = np.broadcast_to(given, (rank, 2))
     except ValueError:
         raise ShapeError(
-            f"{name} has shape {given.shape}; give one {noun}, one (before, after) pair, "
-            f"or a pair for each of the {rank} axes, first axis first"
+            f"{name} has shape {given.shape}",
+            f"give one {noun}, one (before, after) pair, "
+            f"or a pair for each of the {rank} axes, first axis first",
         ) from None
     return tuple(map(tuple, pairs.tolist()))
 
@@ -78,19 +75,17 @@ def read_constant_values(given: Any, rank: int, dtype: DType) -> tuple[tuple[Any
 
     def open_tensor(part: Any) -> Any:
         """A tensor's elements as an array of objects, which keeps their dtype and gradient."""
-        backend = find_backend(part)
-        if backend is None or not backend.shape(part):
+        owner = find_owner(part)
+        if owner is None or not owner.shape(part):
             return None
-        part = part if backend._is_live(part) else read_tensor(part)
+        part = part if owner.tracing.is_live(part) else read_tensor(part)
         if part.ndim > 2 or max(part.shape) > max(rank, 2):
             return np.broadcast_to(np.empty((), object), tuple(part.shape))
-        return _as_objects(
-            Elements(tuple(part.shape), [part[at] for at in np.ndindex(*part.shape)])
-        )
+        return Elements(
+            tuple(part.shape), [part[at] for at in np.ndindex(*part.shape)]
+        ).as_objects()
 
-    try:
-        found = read_nested(given, open_tensor, tuples_are_elements=dtype.names is not None)
-    except ShapeError as error:
-        raise ShapeError(f"constant_values {error}") from None
-    values = _as_objects(found) if isinstance(found, Elements) else found
+    where, has_records = Where("constant_values"), dtype.names is not None
+    found = read_nested(given, open_tensor, where, tuples_are_elements=has_records)
+    values = found.as_objects() if isinstance(found, Elements) else found
     return _as_pairs(values, rank, "constant_values", "value")

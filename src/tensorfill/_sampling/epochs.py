@@ -6,7 +6,7 @@ them, and the tests pin them.
 
 import numpy as np
 
-from tensorfill._batch.plan_packs import plan_rows
+from tensorfill._batch import plan_rows
 from tensorfill._errors import ShapeError
 from tensorfill._sampling.cuts import SizeGroups, split_batches
 from tensorfill._sampling.shuffling import RandomStream
@@ -74,7 +74,8 @@ class Epochs:
         if plain > item_count:
             raise ShapeError(
                 f"{item_count} items in {fewest} batches cannot be split into {plain} batches, to "
-                f"give each of {world_size} ranks as many; drop_last=True drops the odd batches"
+                f"give each of {world_size} ranks as many",
+                "drop_last=True drops the odd batches",
             )
         # Shuffling alone leaves the batches as they were if no two lengths are alike. One spare
         # batch leaves room to vary them.

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from tensorfill._arguments.reading import check_lengths, read_size
-from tensorfill._batch.plan_packs import read_lengths, read_limit
-from tensorfill._errors import ShapeError, quote
+from tensorfill._arguments.integers import check_lengths, read_lengths, read_limit, read_size
+from tensorfill._errors import ShapeError, Where, quote
 from tensorfill._geometry.shapes import as_integer
 from tensorfill._geometry.sizes import MAX_SIZE, longest_within, padded_size, read_buckets
 from tensorfill._sampling.epochs import Epochs, PackedBatches, PaddedBatches
@@ -28,16 +27,19 @@ class _Options(NamedTuple):
 
 
 def _too_long(item: int, length: int, options: _Options) -> ShapeError:
+    where = Where("item", (item,))
     if options.buckets is not None and length > options.buckets[-1]:
         return ShapeError(
-            f"item {item} has length {length}, over the last of buckets, {options.buckets[-1]}; "
-            "add a larger bucket, or cut the item"
+            f"has length {length}, over the last of buckets, {options.buckets[-1]}",
+            "add a larger bucket, or cut the item",
+            where=where,
         )
     size = padded_size(length, options.multiple_of, options.buckets)
     padded = "" if size == length else f", padded to {size}"
     return ShapeError(
-        f"item {item} has length {length}{padded}, over max_tokens={options.max_tokens}; "
-        "raise max_tokens, or cut the item"
+        f"has length {length}{padded}, over max_tokens={options.max_tokens}",
+        "raise max_tokens, or cut the item",
+        where=where,
     )
 
 
@@ -145,8 +147,9 @@ class BatchSampler:
         )
         if not 0 <= options.rank < options.world_size:
             raise ShapeError(
-                f"rank is {quote(options.rank)}; with world_size={options.world_size} "
-                f"it must be from 0 to {options.world_size - 1}"
+                f"rank is {quote(options.rank)}",
+                f"with world_size={options.world_size} "
+                f"it must be from 0 to {options.world_size - 1}",
             )
         self._lengths = read_lengths(lengths)
         self._epochs = _make_epochs(self._lengths, options)
@@ -185,12 +188,13 @@ class BatchSampler:
         """
         number, skipped = read_size(epoch, "epoch"), read_size(skip, "skip")
         if number < 0:
-            raise ShapeError(f"epoch is {quote(number)}; it must be zero or more")
+            raise ShapeError(f"epoch is {quote(number)}", "it must be zero or more")
         count = self._epochs.batches_per_rank
         if not 0 <= skipped <= count:
             raise ShapeError(
-                f"skip is {quote(skipped)}; it must be from 0 to {count}, "
-                "the number of batches that this rank has in an epoch"
+                f"skip is {quote(skipped)}",
+                f"it must be from 0 to {count}, "
+                "the number of batches that this rank has in an epoch",
             )
         self._epoch, self._skip = number, skipped
 

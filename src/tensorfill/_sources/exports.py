@@ -1,6 +1,6 @@
 """Host memory that other libraries export: buffers, DLPack, and objects that become an array.
 
-They have no kernels. The CPU's kernels read and write a NumPy view of them.
+The CPU's kernels read and write a NumPy view of them.
 """
 
 from typing import Any
@@ -8,42 +8,13 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._backends.cpu.backend import host_region
-from tensorfill._dispatch.backend import Backend, Region
+from tensorfill._dispatch.owner import Source, check_writable
 from tensorfill._errors import TargetError, UnsupportedError, a_type
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.dtypes import as_dtype
 
 
-class HostExport(Backend):
-    """Everything about the object is read from `to_numpy`."""
-
-    _has_own_result_type = False
-
-    def shape(self, x: Any) -> Shape:
-        return tuple(self.to_numpy(x).shape)
-
-    def dtype(self, x: Any) -> DType:
-        return self.to_numpy(x).dtype
-
-    def _strides(self, x: Any) -> Shape:
-        return self.to_numpy(x).strides
-
-    def _host_view(self, x: Any) -> Array:
-        return self.to_numpy(x)
-
-    def _select(self, x: Any, chosen: Array) -> Array:
-        selected: Array = self.to_numpy(x)[chosen]
-        return selected
-
-    def _rows(self, x: Any) -> Any:
-        return self.to_numpy(x)
-
-    def _writable(self, x: Any) -> Region:
-        raise TargetError(f"{a_type(x)} does not share writable memory; use full_like")
-
-
-class SubclassBackend(HostExport):
+class SubclassSource(Source):
     """Subclasses of ndarray, such as np.memmap, are written as their base class is."""
 
     name = "numpy_subclass"
@@ -51,11 +22,32 @@ class SubclassBackend(HostExport):
     def to_numpy(self, x: Any) -> Array:
         return np.asarray(x)
 
-    def _writable(self, x: Any) -> Region:
-        return host_region(np.asarray(x))
+    def shape(self, x: Any) -> Shape:
+        return tuple(np.asarray(x).shape)
+
+    def dtype(self, x: Any) -> DType:
+        return np.asarray(x).dtype
+
+    def strides(self, x: Any) -> Shape:
+        return np.asarray(x).strides
+
+    def host_target(self, x: Any) -> Array:
+        return check_writable(np.asarray(x))
 
 
-class BufferBackend(HostExport):
+class MaskedSource(SubclassSource):
+    name = "masked_array"
+
+    def to_numpy(self, x: Any) -> Array:
+        if any(x.mask.tobytes()):
+            raise UnsupportedError("masked elements have no value to copy", "pass x.filled(...)")
+        return np.asarray(x)
+
+    def host_target(self, x: Array) -> Array:
+        return check_writable(x)
+
+
+class BufferSource(Source):
     name = "buffer"
 
     def to_numpy(self, x: Any) -> Array:
@@ -64,11 +56,11 @@ class BufferBackend(HostExport):
         except (ValueError, TypeError, BufferError, NotImplementedError) as error:
             raise TargetError(f"the {type(x).__name__} gives no usable buffer: {error}") from error
 
-    def _writable(self, x: Any) -> Region:
+    def host_target(self, x: Any) -> Array:
         array = self.to_numpy(x)
         if array.dtype.hasobject:
             raise UnsupportedError("a buffer of objects can be filled only as a NumPy array")
-        return host_region(array)
+        return check_writable(array)
 
 
 # DLPack's type codes. From 7 on, each stands for a single format.
@@ -95,14 +87,14 @@ def _dlpack_dtype(code: int, bits: int, lanes: int) -> DType:
     raise UnsupportedError(f"DLPack type {code} of {lanes} x {bits} bits is not a NumPy dtype")
 
 
-class DLPackBackend(HostExport):
+class DLPackSource(Source):
     name = "dlpack"
 
     def to_numpy(self, x: Any) -> Array:
         if (device := x.__dlpack_device__()[0]) not in HOST_DEVICES:
             raise UnsupportedError(
-                f"the {type(x).__name__} is on DLPack device {device!r}, not in host memory; "
-                "wrap it with torch.from_dlpack"
+                f"the {type(x).__name__} is on DLPack device {device!r}, not in host memory",
+                "wrap it with torch.from_dlpack",
             )
         try:
             try:
@@ -116,14 +108,15 @@ class DLPackBackend(HostExport):
             raise TargetError(f"the {type(x).__name__} exports no memory that can be read")
         return array
 
-    def _writable(self, x: Any) -> Region:
-        return host_region(
-            self.to_numpy(x),
-            "the DLPack export is read-only, a copy, or too old to say which; use full_like",
-        )
+    def host_target(self, x: Any) -> Array:
+        if not (array := self.to_numpy(x)).flags.writeable:
+            raise TargetError(
+                "the DLPack export is read-only, a copy, or too old to say which", "use full_like"
+            )
+        return array
 
 
-class ArrayLikeBackend(HostExport):
+class ArrayLikeSource(Source):
     """For reading only: nothing says whether np.asarray gives the object's memory or a copy."""
 
     name = "array_like"
@@ -135,5 +128,5 @@ class ArrayLikeBackend(HostExport):
             raise UnsupportedError(f"{a_type(x)} does not become an array: {error}") from error
 
 
-SUBCLASS, BUFFER = SubclassBackend(), BufferBackend()
-DLPACK, ARRAY_LIKE = DLPackBackend(), ArrayLikeBackend()
+SUBCLASS, MASKED, BUFFER = SubclassSource(), MaskedSource(), BufferSource()
+DLPACK, ARRAY_LIKE = DLPackSource(), ArrayLikeSource()

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from tensorfill._arguments.reading import as_tensor, read_shape, read_size, read_sizes
+from tensorfill._arguments.integers import read_count, read_shape, read_sizes
+from tensorfill._arguments.tensors import as_tensor
 from tensorfill._backends.cpu import texture
 from tensorfill._dispatch.primitives import check_dtype
-from tensorfill._dispatch.select import backend_of
+from tensorfill._dispatch.select import owner_of
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.texture_layout import (
@@ -22,21 +23,14 @@ from tensorfill._values.dtypes import FIXED_SIZE_FAMILIES
 
 def read_host_array(x: Any, name: str) -> Array:
     x = as_tensor(x, name)
-    return backend_of(x).to_numpy(x)
+    return owner_of(x).to_numpy(x)
 
 
 def read_texture_size(given: Any, name: str) -> Size:
     sides = read_sizes(given)
     if len(sides) != 2 or min(sides) < 0:
-        raise ShapeError(f"{name} is {quote(given)}; give (width, height), neither negative")
+        raise ShapeError(f"{name} is {quote(given)}", "give (width, height), neither negative")
     return sides[0], sides[1]
-
-
-def _read_max_size(given: Any) -> int:
-    max_size = given if type(given) is int else read_size(given, "max_size")
-    if max_size < 1:
-        raise ShapeError(f"max_size is {quote(max_size)}; it must be 1 or more")
-    return max_size
 
 
 def size(shape: Any, *, layout: Layout = "packed", max_size: int = 16384) -> Size:
@@ -69,7 +63,7 @@ def size(shape: Any, *, layout: Layout = "packed", max_size: int = 16384) -> Siz
     (10, 10)
     """
     check_layout(layout)
-    return texture_size(read_shape(shape), layout, _read_max_size(max_size))
+    return texture_size(read_shape(shape), layout, read_count(max_size, "max_size", 1))
 
 
 @untraced
@@ -108,7 +102,7 @@ def encode(
             [3, 0, 6, 0]]])
     """
     check_layout(layout)
-    max_size = _read_max_size(max_size)
+    max_size = read_count(max_size, "max_size", 1)
     source = read_host_array(x, "x")
     check_dtype("encode", "cpu", source.dtype, FIXED_SIZE_FAMILIES)
     if size is None:
@@ -157,8 +151,8 @@ def decode(texels: Any, /, shape: Any, *, layout: Layout = "packed") -> Array:
     sizes = read_shape(shape, source.itemsize)
     if source.shape[2:] != (CHANNELS[layout],):
         raise ShapeError(
-            f"texels has shape {source.shape}; the {layout} layout takes "
-            f"[height, width, {CHANNELS[layout]}]"
+            f"texels has shape {source.shape}",
+            f"the {layout} layout takes [height, width, {CHANNELS[layout]}]",
         )
     check_holds((source.shape[1], source.shape[0]), sizes, layout, "texels")
     return texture.decode(source, sizes, layout)

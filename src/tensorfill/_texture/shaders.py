@@ -1,14 +1,14 @@
 """Shaders to ship: their text, and their uniforms for a shape."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from tensorfill._arguments.reading import read_shape
+from tensorfill._arguments.integers import read_shape
 from tensorfill._backends.gl import sources
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, read_choice
 from tensorfill._fill.full import scalar
+from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.texture_layout import Size
 from tensorfill._texture.coding import read_texture_size
 
@@ -39,6 +39,7 @@ class Shader:
     def __repr__(self) -> str:
         return f"Shader({self._name!r}, dialect={self._dialect!r})"
 
+    @untraced
     def uniforms(
         self, shape: Any, *, size: Size, source_size: Size | None = None, fill_value: Any = None
     ) -> dict[str, Any]:
@@ -89,11 +90,6 @@ class Shader:
         return sources.geometry_uniforms(program, sizes, size, source_size)
 
 
-def _check_choice(name: str, given: object, choices: Collection[str]) -> None:
-    if not isinstance(given, str) or given not in choices:
-        raise UnsupportedError(f"{name} is {quote(given)}; give one of {', '.join(choices)}")
-
-
 def shader(program: str, *, dialect: str) -> Shader:
     """Return the source of a program that fills or converts float textures.
 
@@ -122,6 +118,6 @@ def shader(program: str, *, dialect: str) -> Shader:
     >>> tensorfill.texture.shader("dense_to_packed", dialect="webgl2")
     Shader('dense_to_packed', dialect='webgl2')
     """
-    _check_choice("program", program, sources.PROGRAMS)
-    _check_choice("dialect", dialect, sources.DIALECTS)
+    read_choice(program, "program", sources.PROGRAMS, UnsupportedError)
+    read_choice(dialect, "dialect", sources.DIALECTS, UnsupportedError)
     return Shader(program, dialect)

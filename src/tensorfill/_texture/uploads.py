@@ -2,19 +2,21 @@
 
 from typing import Any
 
-from tensorfill._arguments.reading import read_shape
+from tensorfill._arguments.integers import read_shape
 from tensorfill._backends.gl import storage
 from tensorfill._backends.gl.backend import TextureDevice
 from tensorfill._backends.gl.contexts import find_context, is_released
 from tensorfill._backends.gl.sources import check_indexable
 from tensorfill._backends.gl.tensor import Texture
-from tensorfill._dispatch.registry import load_backend
+from tensorfill._dispatch.registry import load_kind
 from tensorfill._errors import DeviceError, ShapeError, UnsupportedError
+from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.texture_layout import CHANNELS, Layout, check_layout
 from tensorfill._imports import is_instance
 from tensorfill._texture.coding import read_host_array
 
 
+@untraced
 def upload(x: Any, /, *, layout: Layout = "packed", device: Any = "gl") -> Texture:
     """Copy a tensor into a new OpenGL texture.
 
@@ -50,7 +52,9 @@ def upload(x: Any, /, *, layout: Layout = "packed", device: Any = "gl") -> Textu
     """
     check_layout(layout)
     array = read_host_array(x, "x")
-    texture: Texture = load_backend("gl", DeviceError).upload(array, TextureDevice(device, layout))
+    texture: Texture = load_kind("gl", DeviceError).backend.upload(
+        array, TextureDevice(device, layout)
+    )
     return texture
 
 
@@ -92,15 +96,15 @@ def wrap(texture: Any, /, shape: Any, *, layout: Layout) -> Texture:
     sizes = read_shape(shape)
     if not is_instance(texture, "moderngl:Texture"):
         raise UnsupportedError(
-            f"a {type(texture).__name__} is not a moderngl.Texture; gl.upload takes tensors"
+            f"a {type(texture).__name__} is not a moderngl.Texture", "gl.upload takes tensors"
         )
     if is_released(texture):
-        raise DeviceError("the texture was released; wrap a live one")
+        raise DeviceError("the texture was released", "wrap a live one")
     if texture.dtype not in storage.FORMATS or texture.samples or texture.depth:
         kind = "depth" if texture.depth else "multisample" if texture.samples else texture.dtype
         raise UnsupportedError(
-            f"the texture's format is {kind}; give a colour texture with one sample, "
-            f"of {', '.join(storage.FORMATS)}"
+            f"the texture's format is {kind}",
+            f"give a colour texture with one sample, of {', '.join(storage.FORMATS)}",
         )
     if texture.components != CHANNELS[layout]:
         raise ShapeError(
@@ -112,7 +116,8 @@ def wrap(texture: Any, /, shape: Any, *, layout: Layout) -> Texture:
     if 0 in texture.size or not storage.is_as_declared(context, texture):
         raise UnsupportedError(
             f"the texture is not stored as the {texture.width} x {texture.height} texels of "
-            f"{texture.dtype} that it declares; make it with at least one, and no internal_format"
+            f"{texture.dtype} that it declares",
+            "make it with at least one, and no internal_format",
         )
     dtype = storage.FORMATS[texture.dtype].dtype
     return Texture(context, texture, sizes, dtype, layout, is_owner=False)

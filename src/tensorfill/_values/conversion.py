@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._errors import FillValueError, ShapeError, quote
+from tensorfill._errors import FillValueError, Where, about, quote
 from tensorfill._geometry.regions import without_repeats
 from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._types import Array, Cast, DType, Shape
@@ -19,8 +19,12 @@ from tensorfill._values.nested import Elements, ReadTensor, read_nested
 from tensorfill._values.rounding import check_cast
 from tensorfill._values.symbols import Scaled
 
-# A namer begins an error's sentence, given the element's position and its quoted value.
-Namer = Callable[[Shape, str], str]
+# Given an element's position, a namer says where an error about that element lies.
+Namer = Callable[[Shape], Where]
+
+
+def in_argument(name: str) -> Namer:
+    return lambda position: Where(name, position=position)
 
 
 def encode(
@@ -50,29 +54,23 @@ def _encode(
     shape: Shape | None = None,
 ) -> Array:
     if dtype is not None and dtype.kind == "O":
-        return _objects([value]).reshape(())
-    try:
-        values = read_nested(
-            value.value if isinstance(value, Scaled) else value,
-            read_tensor,
-            tuples_are_elements=dtype is not None and dtype.names is not None,
-            broadcast_to=shape,
-        )
-    except ShapeError as error:
-        raise ShapeError(f"{name} {error}") from None
+        return Elements((), [value]).as_objects()
+    values = read_nested(
+        value.value if isinstance(value, Scaled) else value,
+        read_tensor,
+        Where(name),
+        tuples_are_elements=dtype is not None and dtype.names is not None,
+        broadcast_to=shape,
+    )
     if isinstance(value, Scaled):
         values = Elements(values.shape, [value._with_value(each) for each in values.flat])
     if dtype is None:
         dtype = choose_dtype([values]) or np.dtype(float)
     elif is_open(dtype):
         dtype = close_dtype(dtype, [values])
-
-    def name_element(position: Shape, quoted: str) -> str:
-        return f"{name}{list(position) if position else ''} {quoted}"
-
     if not isinstance(values, Elements) and values.size == 1:
         values = Elements(values.shape, [values.reshape(())[()]])
-    encoded = convert(values, dtype, cast, read_tensor, name_element)
+    encoded = convert(values, dtype, cast, read_tensor, in_argument(name))
     return encoded.reshape(()) if encoded.size == 1 else encoded
 
 
@@ -84,17 +82,13 @@ def fit_value(value: Array, shape: Shape, name: str = "fill_value") -> Array:
     return value
 
 
-def _objects(flat: list[Any]) -> Array:
-    return np.fromiter(flat, object, len(flat))
-
-
 def convert(
     values: Array | Elements, dtype: DType, cast: Cast, read_tensor: ReadTensor, name: Namer
 ) -> Array:
     """Convert every element as `cast` allows. An array of `dtype` is returned as it is."""
     if isinstance(values, Elements):
         if dtype.kind == "O":
-            return _objects(values.flat).reshape(values.shape)
+            return values.as_objects()
         return _convert_each(values.flat, values.shape, dtype, cast, read_tensor, name)
 
     source = values.dtype
@@ -116,7 +110,7 @@ def convert(
     match format_of(source), format_of(dtype):
         case ComplexFormat(from_part), ComplexFormat(to_part) if dtype.isnative:
             pairs = values.copy()[..., None].view(from_part)
-            parts = convert(pairs, to_part, cast, read_tensor, lambda at, text: name(at[:-1], text))
+            parts = convert(pairs, to_part, cast, read_tensor, lambda at: name(at[:-1]))
             return parts.view(dtype).reshape(values.shape)
         case ComplexFormat(from_part), IntegerFormat() | FloatFormat():
             pairs = values.copy()[..., None].view(from_part)
@@ -148,7 +142,8 @@ def _convert_each(
                 _store_record(result[index, ...], element, cast, read_tensor)
         except FillValueError as error:
             position = tuple(map(int, np.unravel_index(index, shape))) if shape else ()
-            raise FillValueError(f"{name(position, quote(element))} {error}") from None
+            about(error, name(position)._replace(element=quote(element)))
+            raise
     return (result.byteswap().view(dtype) if is_swapped_number else result).reshape(shape)
 
 
@@ -165,6 +160,7 @@ def _store_record(record: Array, value: Any, cast: Cast, read_tensor: ReadTensor
         encoded = _encode(given, target.dtype, cast, read_tensor, f"fails in field {field!r}:")
         if encoded.dtype != target.dtype and is_open(target.dtype):
             raise FillValueError(
-                f"fails in field {field!r}: {target.dtype} has no size or unit; use {encoded.dtype}"
+                f"fails in field {field!r}: {target.dtype} has no size or unit",
+                f"use {encoded.dtype}",
             )
         target[...] = fit_value(encoded, target.shape, f"field {field!r}")

@@ -24,6 +24,9 @@ _DTYPE_BASE_NAMES = ("dtype", "DataType", "ExtensionDtype")
 NUMERIC_FAMILIES = tuple(dict.fromkeys(_FAMILY_OF_TYPE.values()))
 FIXED_SIZE_FAMILIES = (*NUMERIC_FAMILIES, "datetime64", "timedelta64", "str", "bytes", "void")
 ALL_FAMILIES = (*FIXED_SIZE_FAMILIES, "object", "StringDType")
+# A mask on a device is not read back, so in these dtypes any byte but zero selects. PyOpenCL's
+# comparisons give int8.
+BYTE_MASKS = (np.dtype(np.bool), np.dtype(np.uint8), np.dtype(np.int8))
 
 
 def _without_dtype_classes(spelling: Any) -> Any:
@@ -60,8 +63,8 @@ def as_dtype(spelling: Any) -> DType:
         RecursionError,
     ) as cause:
         raise UnsupportedError(
-            f"{quote(spelling)} is not a dtype; give a NumPy, ml_dtypes or torch dtype, "
-            "or a name such as 'float32' or 'bfloat16'"
+            f"{quote(spelling)} is not a dtype",
+            "give a NumPy, ml_dtypes or torch dtype, or a name such as 'float32' or 'bfloat16'",
         ) from cause
 
 

@@ -1,6 +1,6 @@
 """One value as one item of a dtype that is neither a record nor an object.
 
-An error's message continues a sentence about the value; the caller supplies the beginning.
+An error's reason continues a sentence about the value, and the caller says which value that is.
 """
 
 import datetime
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._errors import FillValueError, UnsupportedError
+from tensorfill._errors import Advice, FillValueError, UnsupportedError
 from tensorfill._imports import load
 from tensorfill._types import Array, Cast, DType
 from tensorfill._values import rounding
@@ -30,14 +30,14 @@ def to_text(value: Any) -> str:
         return str.__str__(value)  # An enum member's str() would be its name.
     if isinstance(value, bytes | bytearray):
         if not value.isascii():
-            raise FillValueError("is not ASCII; decode it first")
+            raise FillValueError("is not ASCII", "decode it first")
         return value.decode()
     if isinstance(value, numbers.Number | np.generic | datetime.date):
         try:
             return str(value)
         except ValueError:
-            raise FillValueError("has too many digits to print; give a string") from None
-    raise FillValueError("is not text; give a string, bytes or a number")
+            raise FillValueError("has too many digits to print", "give a string") from None
+    raise FillValueError("is not text", "give a string, bytes or a number")
 
 
 def to_raw_bytes(value: Any) -> bytes:
@@ -47,7 +47,7 @@ def to_raw_bytes(value: Any) -> bytes:
         return value.tobytes()
     text = to_text(value)
     if not text.isascii():
-        raise FillValueError("is not ASCII; encode it first, or use a str dtype")
+        raise FillValueError("is not ASCII", "encode it first, or use a str dtype")
     return text.encode()
 
 
@@ -55,7 +55,9 @@ def _fit(data: bytes, dtype: DType, cast: Cast, character_size: int) -> bytes:
     if len(data) > dtype.itemsize and not rounding.may_cut(cast):
         raise FillValueError(
             f"has length {len(data) // character_size}, and {dtype} holds "
-            f"{dtype.itemsize // character_size}; use a wider dtype, or cast='truncate' to cut it"
+            f"{dtype.itemsize // character_size}",
+            "use a wider dtype",
+            Advice("to cut it", "cast", "truncate"),
         )
     return data[: dtype.itemsize].ljust(dtype.itemsize, b"\0")
 
@@ -87,7 +89,7 @@ def _number_parts(value: Any, dtype: DType, cast: Cast) -> list[bytes]:
     if isinstance(format, ComplexFormat):
         return [_real_bytes(part, format.part, cast, dtype) for part in (real, imaginary)]
     if not imaginary.is_zero:
-        raise FillValueError(f"has an imaginary part, and {dtype} is real; use a complex dtype")
+        raise FillValueError(f"has an imaginary part, and {dtype} is real", "use a complex dtype")
     return [_real_bytes(real, dtype, cast, dtype)]
 
 
@@ -131,12 +133,12 @@ def encode_item(value: Any, dtype: DType, cast: Cast) -> Array:
                 return np.array(missing if is_missing else to_text(value), dtype)
             except UnicodeEncodeError:
                 raise FillValueError(
-                    "has a surrogate, which UTF-8 lacks; use a str dtype"
+                    "has a surrogate, which UTF-8 lacks", "use a str dtype"
                 ) from None
     if value is None:
-        raise FillValueError(f"is unset; give a value that {dtype} can hold")
+        raise FillValueError("is unset", f"give a value that {dtype} can hold")
     if isinstance(value, Scaled) and not is_integer(dtype):
         raise FillValueError(f"needs an integer dtype, not {dtype}")
     if isinstance(value, Limit) and dtype.type not in FORMATS and dtype.kind not in "mM":
-        raise FillValueError(f"has no meaning for {dtype}, which has no limits; give a value")
+        raise FillValueError(f"has no meaning for {dtype}, which has no limits", "give a value")
     return np.ndarray((), dtype, _item_bytes(value, dtype, cast))

@@ -106,10 +106,10 @@ def parse(text: str) -> tuple[Real, Real]:
         text = text[1:-1].strip()
     match = re.match(_NUMBER, text)
     if not (match and match.end()):
-        raise FillValueError("is not a number; write it as in '-1.5e3', 'inf', 'nan' or '1+2j'")
+        raise FillValueError("is not a number", "write it as in '-1.5e3', 'inf', 'nan' or '1+2j'")
     if rest := text[match.end() :]:
         advice = "write the decimal point as '.' and no commas" if rest[0] == "," else "remove it"
-        raise FillValueError(f"has {rest[:20]!r} after the number; {advice}")
+        raise FillValueError(f"has {rest[:20]!r} after the number", f"{advice}")
     real, imaginary = match["real"], match["imag"]
     return _parse_real(real) if real else ZERO, _parse_real(imaginary[:-1]) if imaginary else ZERO
 
@@ -149,4 +149,4 @@ def to_exact(value: Any) -> tuple[Real, Real]:
             return from_ratio(operator.index(value)), ZERO
     elif is_instance(value, "decimal:Decimal"):
         return _parse_real(str(value).lower()), ZERO
-    raise FillValueError(f"is {a_type(value)}, not a number; give a number")
+    raise FillValueError(f"is {a_type(value)}, not a number", "give a number")

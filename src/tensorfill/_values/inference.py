@@ -2,23 +2,24 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._errors import Advice, FillValueError, UnsupportedError, Where, quote
 from tensorfill._imports import load
 from tensorfill._types import Array, DType
 from tensorfill._values.encoding import to_raw_bytes, to_text
 from tensorfill._values.formats import FloatFormat, IntegerFormat, format_of
 from tensorfill._values.losses import Part, find_changed, holds_all_of
-from tensorfill._values.nested import Elements, read_nested
+from tensorfill._values.nested import Elements, ReadTensor, read_nested
 from tensorfill._values.symbols import Limit, Scaled
 
 _INT64, _UINT64, _OBJECT = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(object)
+GIVE_A_DTYPE = Advice("give a dtype", "dtype", otherwise="convert the values to one dtype")
 
 
 def _split_integers(values: list[Any]) -> list[tuple[DType, Part]]:
@@ -40,7 +41,7 @@ def _split_integers(values: list[Any]) -> list[tuple[DType, Part]]:
 
 def _split_one_type(kind: type, values: list[Any]) -> list[tuple[DType, Part]]:
     if issubclass(kind, Limit | Scaled):
-        raise FillValueError(f"{values[0]!r} depends on the dtype; pass dtype")
+        raise FillValueError(f"{values[0]!r} depends on the dtype", Advice("pass dtype", "dtype"))
     if issubclass(kind, np.generic):
         by_dtype = defaultdict(list)
         for value in values:
@@ -71,29 +72,38 @@ def dtypes_of(values: Array | Elements) -> list[DType]:
     return [dtype for dtype, _ in _split_by_dtype(values.flat)]
 
 
-def common_dtype(dtypes: Iterable[DType]) -> DType:
-    """Return NumPy's promotion, but never text for numbers. It may not hold every value."""
+def promotion_of(dtypes: Iterable[DType]) -> DType | None:
+    """Return NumPy's promotion, or None if there is none or it would make text of numbers."""
     distinct = list(dict.fromkeys(dtypes))
     if len(distinct) == 1:
         return distinct[0]
-    names = ", ".join(map(str, distinct[:6]))
-    error = UnsupportedError(f"the values' dtypes ({names}) have none in common; pass dtype")
     try:
         common: DType = reduce(np.promote_types, distinct)
     except (TypeError, OverflowError):
-        raise error from None
+        return None
     if common.kind in "US" and any(format_of(dtype) for dtype in distinct):
-        raise error
+        return None
     # ml_dtypes lets a float8 absorb an int8, most of whose values it cannot hold.
     is_tiny_float = common.itemsize == 1 and isinstance(format_of(common), FloatFormat)
     return np.dtype(np.float32) if is_tiny_float else common
 
 
-def choose_dtype(groups: Iterable[Array | Elements], *, holding: Any = None) -> DType | None:
+def common_dtype(dtypes: Collection[DType]) -> DType:
+    """Return the promotion of the dtypes, which may not hold every value."""
+    if (common := promotion_of(dtypes)) is None:
+        names = ", ".join(map(str, list(dict.fromkeys(dtypes))[:6]))
+        raise UnsupportedError(
+            f"the values' dtypes ({names}) have none in common",
+            GIVE_A_DTYPE._replace(text="pass dtype"),
+        )
+    return common
+
+
+def choose_dtype(groups: Iterable[Array | Elements]) -> DType | None:
     """Return a dtype that holds every element of the groups unchanged, or raise.
 
     Empty groups have no say unless all are empty. Then the arrays among them decide, and with
-    only empty lists the result is None. Text is made wide enough for the pad value `holding`.
+    only empty lists the result is None.
     """
     parts: defaultdict[DType, list[Part]] = defaultdict(list)
     empty_dtypes: dict[DType, list[Part]] = {}
@@ -110,8 +120,7 @@ def choose_dtype(groups: Iterable[Array | Elements], *, holding: Any = None) -> 
         parts[dtype].append(part)
     if not (parts or empty_dtypes):
         return None
-    dtype = _exact_dtype(parts or empty_dtypes)
-    return _widened(dtype, holding) if dtype.kind in "US" and holding is not None else dtype
+    return _exact_dtype(parts or empty_dtypes)
 
 
 def _exact_dtype(parts: dict[DType, list[Part]]) -> DType:
@@ -131,17 +140,16 @@ def _exact_dtype(parts: dict[DType, list[Part]]) -> DType:
     names = ", ".join(map(str, list(parts)[:6]))
     shown = changed.item() if isinstance(changed, np.integer) else changed
     raise FillValueError(
-        f"the values' dtypes ({names}) join as {promoted}, which would change {quote(shown)}; "
-        "give a dtype"
+        f"the values' dtypes ({names}) join as {promoted}, which would change {quote(shown)}",
+        GIVE_A_DTYPE,
     )
 
 
-def _widened(dtype: DType, pad_value: Any) -> DType:
-    """Return the text dtype, made wider if the pad value needs that."""
-    try:
-        values = read_nested(pad_value, lambda part: part if isinstance(part, np.ndarray) else None)
-    except ShapeError:
-        return dtype  # Storing the pad value raises the error.
+def widen_for(pad_value: Any, dtype: DType, read_tensor: ReadTensor) -> DType:
+    """Return a dtype that tensorfill chose, made wider if it is text and the pad value needs it."""
+    if dtype.kind not in "US" or pad_value is None:
+        return dtype
+    values = read_nested(pad_value, read_tensor, Where("fill_value"))
     if not isinstance(values, Elements):  # The text counts, and not the width of its array.
         values = Elements(values.shape, list(values.flat))
     needed = close_dtype(dtype, [values])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorfill._errors import ShapeError, quote
+from tensorfill._errors import NOWHERE, ShapeError, Where, quote
 from tensorfill._geometry.shapes import MAX_RANK, check_broadcast
 from tensorfill._types import Array, Shape
 from tensorfill._values.ranges import join_ranges
@@ -26,6 +26,9 @@ class Elements(NamedTuple):
     shape: Shape
     flat: list[Any]
 
+    def as_objects(self) -> Array:
+        return np.fromiter(self.flat, object, len(self.flat)).reshape(self.shape)
+
 
 def _open(value: Any, read_tensor: ReadTensor, tuples_are_elements: bool) -> tuple[Any, bool]:
     """Return the value, with a tensor as an array or a scalar, and whether it has an axis."""
@@ -40,31 +43,36 @@ def _open(value: Any, read_tensor: ReadTensor, tuples_are_elements: bool) -> tup
     return value, isinstance(value, Sequence)
 
 
-def _length(row: Any) -> int:
+def _length(row: Any, where: Where) -> int:
     try:
         return len(row)
     except OverflowError:
-        raise ShapeError(f"has {quote(row)}, which is too long to read") from None
+        raise ShapeError(f"has {quote(row)}, which is too long to read", where=where) from None
 
 
-def _leading_shape(value: Any, open_value: Callable[[Any], tuple[Any, bool]]) -> Shape:
+def _leading_shape(
+    value: Any, where: Where, open_value: Callable[[Any], tuple[Any, bool]]
+) -> Shape:
     """Return the shape that the first element at each depth shows."""
     shape: list[int] = []
     value, has_axis = open_value(value)
     while has_axis:
         if len(shape) == MAX_RANK:
-            raise ShapeError(f"is nested more than {MAX_RANK} deep, or contains itself")
+            raise ShapeError(
+                f"is nested more than {MAX_RANK} deep, or contains itself", where=where
+            )
         if isinstance(value, np.ndarray) and value.size == 0:
             return (*shape, *value.shape)
-        shape.append(_length(value))
+        shape.append(_length(value, where))
         value, has_axis = open_value(value[0]) if shape[-1] else (None, False)
     return tuple(shape)
 
 
-def _uneven(found: Any, index: int, outer: Shape, expected: str) -> ShapeError:
+def _uneven(found: Any, index: int, outer: Shape, expected: str, where: Where) -> ShapeError:
     position = [int(i) for i in np.unravel_index(index, outer)] if math.prod(outer) < 2**63 else ""
     return ShapeError(
-        f"is not rectangular: it has {quote(found)} at {position}, where {expected} is expected"
+        f"is not rectangular: it has {quote(found)} at {position}, where {expected} is expected",
+        where=where,
     )
 
 
@@ -76,23 +84,30 @@ def _is_stackable(rows: list[Any]) -> bool:
     )
 
 
-def _stack_ranges(rows: list[Any], size: int) -> Array | None:
+def _stack_ranges(rows: list[Any], size: int, where: Where) -> Array | None:
     """Return the flat values of ranges that all have `size` ints, and None for any other rows."""
-    if not all(type(row) is range and _length(row) == size for row in rows):
+    if not all(type(row) is range and _length(row, where) == size for row in rows):
         return None
     joined = join_ranges(rows)
     return None if joined is None else joined[0]
 
 
-def _check_broadcasts(given: Shape, shape: Shape | None) -> None:
-    if shape is None:
-        return
-    while given[:1] == (1,):
-        given = given[1:]
-    try:
-        check_broadcast(given, shape, "")
-    except ShapeError as error:
-        raise ShapeError(str(error).lstrip()) from None
+def _check_broadcasts(given: Shape, shape: Shape | None, where: Where) -> None:
+    if shape is not None:
+        while given[:1] == (1,):
+            given = given[1:]
+        check_broadcast(given, shape, where.name)
+
+
+def first_element(value: Any, depth: int = 0) -> tuple[Any, int] | None:
+    """Return the first part of nested lists that is no list, and its depth, or None if empty.
+
+    It goes no deeper than a tensor can, so a list that contains itself is returned as an element.
+    """
+    is_boxed = isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim > 0
+    if depth > MAX_RANK or not (is_boxed or isinstance(value, list | tuple | range)):
+        return value, depth
+    return next(filter(None, (first_element(each, depth + 1) for each in value)), None)
 
 
 def unbox_rows(value: Any) -> Any:
@@ -112,15 +127,29 @@ def unbox_rows(value: Any) -> Any:
 def read_nested(
     value: Any,
     read_tensor: ReadTensor,
+    where: Where = NOWHERE,
     *,
     tuples_are_elements: bool = False,
     broadcast_to: Shape | None = None,
 ) -> Array | Elements:
     """Return an array if the value is made of equal arrays or of ranges, or else its elements.
 
-    A value that does not fit `broadcast_to` is refused before its elements are read. The message
-    of a ShapeError continues a sentence about the value; the caller supplies the beginning.
+    A value that does not fit `broadcast_to` is refused before its elements are read.
     """
+    found = scan_nested(value, read_tensor, where, tuples_are_elements, broadcast_to)
+    if isinstance(found, ShapeError):
+        raise found
+    return found
+
+
+def scan_nested(
+    value: Any,
+    read_tensor: ReadTensor,
+    where: Where = NOWHERE,
+    tuples_are_elements: bool = False,
+    broadcast_to: Shape | None = None,
+) -> Array | Elements | ShapeError:
+    """As `read_nested`, but for a value that is not rectangular it returns the error unraised."""
     if type(value) is range and value and broadcast_to is None:
         start, stop, step = value.start, value.stop, value.step
         if abs(start) + abs(stop) + abs(step) < _ARANGE_LIMIT:
@@ -128,34 +157,36 @@ def read_nested(
     if not isinstance(value, list | tuple | range | np.generic | str | bytes | bytearray):
         array = read_tensor(value)
         if array is not None:
-            _check_broadcasts(array.shape, broadcast_to)
+            _check_broadcasts(array.shape, broadcast_to, where)
             return array
 
     def open_value(part: Any) -> tuple[Any, bool]:
         return _open(part, read_tensor, tuples_are_elements)
 
-    shape = _leading_shape(value, open_value)
-    _check_broadcasts(shape, broadcast_to)
+    shape = _leading_shape(value, where, open_value)
+    _check_broadcasts(shape, broadcast_to, where)
     count = math.prod(shape)
     # A list that repeats its rows can name more elements than memory holds. Find out at once.
     try:
         np.empty(shape, np.clongdouble if count == 0 else np.intp)
     except (ValueError, MemoryError):
-        raise ShapeError(f"has shape {quote(shape)}, which is too large to read") from None
+        raise ShapeError(
+            f"has shape {quote(shape)}, which is too large to read", where=where
+        ) from None
 
     level = [value]
     for depth, size in enumerate(shape):
         if count == 0:  # Nothing is read, so repeated rows need one look only.
             level = list({id(row): row for row in level}.values())
-        elif depth == len(shape) - 1 and (ranges := _stack_ranges(level, size)) is not None:
+        elif depth == len(shape) - 1 and (ranges := _stack_ranges(level, size, where)) is not None:
             return ranges.reshape(shape)
         rows: list[Any] = []
         for index, part in enumerate(level):
             row, has_axis = open_value(part)
-            if has_axis and _length(row) == size and not isinstance(row, np.ndarray):
+            if has_axis and _length(row, where) == size and not isinstance(row, np.ndarray):
                 row = list(row)  # Opening a later part can run code that changes this one.
             if not has_axis or len(row) != size:
-                raise _uneven(part, index, shape[:depth], f"a sequence of {size}")
+                return _uneven(part, index, shape[:depth], f"a sequence of {size}", where)
             rows.append(row)
         if count and _is_stackable(rows) and rows[0].shape == shape[depth:]:
             return np.stack(rows).reshape(shape)
@@ -165,5 +196,5 @@ def read_nested(
         for index, part in enumerate(level):
             level[index], has_axis = open_value(part)
             if has_axis:
-                raise _uneven(part, index, shape, "one element")
+                return _uneven(part, index, shape, "one element", where)
     return Elements(shape, level)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorfill._errors import FillValueError, quote
+from tensorfill._errors import FillValueError, Where, about, quote
 from tensorfill._values.exact import Real, from_code, to_exact
 from tensorfill._values.formats import FLOAT32, IntegerFormat
 from tensorfill._values.rounding import nearest_code
@@ -26,11 +26,12 @@ def _as_float32(value: Any, name: str) -> Real:
     try:
         if getattr(value, "shape", ()):
             raise FillValueError(
-                "is not one number; for a scale per channel, list Quantized values"
+                "is not one number", "for a scale per channel, list Quantized values"
             )
         real, imaginary = to_exact(value)
     except FillValueError as error:
-        raise FillValueError(f"Quantized's {name} {quote(value)} {error}") from None
+        about(error, Where(f"Quantized's {name}", element=quote(value)))
+        raise
     if real.special == "nan" or not imaginary.is_zero:
         raise FillValueError(f"Quantized's {name} {quote(value)} must be a real number")
     return _round_to_float32(real)
@@ -86,7 +87,7 @@ class Quantized(Scaled):
                 f"zero_point {quote(self.zero_point)} must be an integer"
             ) from None
         if self.ties not in ("even", "away"):
-            raise FillValueError(f"ties is {quote(self.ties)}; it must be 'even' or 'away'")
+            raise FillValueError(f"ties is {quote(self.ties)}", "it must be 'even' or 'away'")
 
     def _with_value(self, value: Any) -> "Quantized":
         return replace(self, value=value)

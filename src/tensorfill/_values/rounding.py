@@ -5,7 +5,7 @@ An error's message continues a sentence about the value; the caller supplies the
 
 import typing
 
-from tensorfill._errors import FillValueError, quote
+from tensorfill._errors import Advice, FillValueError, read_choice
 from tensorfill._imports import load
 from tensorfill._types import Cast
 from tensorfill._values.exact import Real, from_code
@@ -17,8 +17,7 @@ _CHECKED_DATA = typing.cast(Cast, "checked_data")
 
 
 def check_cast(cast: object) -> None:
-    if not (isinstance(cast, str) and cast in CASTS):
-        raise FillValueError(f"cast is {quote(cast)}; it must be one of {', '.join(CASTS)}")
+    read_choice(cast, "cast", CASTS, FillValueError)
 
 
 def for_data(cast: Cast) -> Cast:
@@ -34,11 +33,13 @@ def may_cut(cast: Cast) -> bool:
 
 
 def _no_nan(dtype: object) -> FillValueError:
-    return FillValueError(f"is NaN, which {dtype} cannot hold; choose a dtype that has NaN")
+    return FillValueError(f"is NaN, which {dtype} cannot hold", "choose a dtype that has NaN")
 
 
 def _outside(dtype: object, low: object, high: object) -> FillValueError:
-    return FillValueError(f"is outside {dtype} [{low}, {high}]; cast='saturate' clamps it")
+    return FillValueError(
+        f"is outside {dtype} [{low}, {high}]", Advice("clamps it", "cast", "saturate")
+    )
 
 
 def to_integer(real: Real, format: IntegerFormat, cast: Cast, dtype: object) -> int:
@@ -47,7 +48,9 @@ def to_integer(real: Real, format: IntegerFormat, cast: Cast, dtype: object) -> 
     if format.is_bool:
         is_one = real.numerator == real.denominator and not real.negative
         if not (real.is_zero or is_one or may_cut(cast)):
-            raise FillValueError("is neither 0 nor 1; cast='truncate' stores it in bool as True")
+            raise FillValueError(
+                "is neither 0 nor 1", Advice("stores it in bool as True", "cast", "truncate")
+            )
         return int(not real.is_zero)
 
     limit = format.low if real.negative else format.high
@@ -57,7 +60,8 @@ def to_integer(real: Real, format: IntegerFormat, cast: Cast, dtype: object) -> 
         if whole <= abs(limit):
             if rest and not may_cut(cast):
                 raise FillValueError(
-                    f"has a fraction, which {dtype} cannot hold; cast='truncate' cuts it off"
+                    f"has a fraction, which {dtype} cannot hold",
+                    Advice("cuts it off", "cast", "truncate"),
                 )
             return -whole if real.negative else whole
     if cast != "saturate":
@@ -114,15 +118,15 @@ def to_float_code(real: Real, format: FloatFormat, cast: Cast, dtype: object) ->
         if code == 0 and format.has_zero:
             if not (may_cut(cast) or cast == _CHECKED_DATA):
                 raise FillValueError(
-                    f"rounds to zero in {dtype}, whose smallest step is {_show(1, format)}; "
-                    "cast='truncate' stores the zero"
+                    f"rounds to zero in {dtype}, whose smallest step is {_show(1, format)}",
+                    Advice("stores the zero", "cast", "truncate"),
                 )
             return zero
         if 0 <= code <= format.max_code and fits_sign:
             if cast == "exact" and not is_exact:
                 raise FillValueError(
-                    f"lies between two values of {dtype}; "
-                    f"cast='checked' rounds it to {_show(code | sign, format)}"
+                    f"lies between two values of {dtype}",
+                    Advice(f"rounds it to {_show(code | sign, format)}", "cast", "checked"),
                 )
             return code | sign
         too_low |= code < 0

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._errors import FillValueError
+from tensorfill._errors import Advice, FillValueError
 from tensorfill._types import Cast, DType
 from tensorfill._values.exact import from_ratio, to_exact
 from tensorfill._values.formats import IntegerFormat
@@ -62,7 +62,7 @@ def _parse_date(text: str) -> Fraction:
     except ValueError:
         whole = None
     if match is None or whole is None:
-        raise FillValueError("is not an ISO 8601 time; write it as in '2024-02-29T12:30:00.5'")
+        raise FillValueError("is not an ISO 8601 time", "write it as in '2024-02-29T12:30:00.5'")
     zone = (match["zone"] or "Z").replace(":", "")
     offset = 0 if zone == "Z" else int(zone[:3]) * 3600 + int(zone[0] + zone[3:]) * 60
     return int(whole.astype(np.int64)) - offset + Fraction(f"0.{match['fraction'] or 0}")
@@ -114,9 +114,9 @@ def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
     if isinstance(value, np.datetime64 | np.timedelta64) and np.isnat(value):
         return None
     if isinstance(value, np.timedelta64 | datetime.timedelta) and is_date:
-        raise FillValueError("is a duration, not a date; use a timedelta64 dtype")
+        raise FillValueError("is a duration, not a date", "use a timedelta64 dtype")
     if isinstance(value, np.datetime64 | datetime.date) and not is_date:
-        raise FillValueError("is a date, not a duration; use a datetime64 dtype")
+        raise FillValueError("is a date, not a duration", "use a datetime64 dtype")
 
     if isinstance(value, np.datetime64 | np.timedelta64):
         unit, multiple = np.datetime_data(value.dtype)
@@ -136,7 +136,7 @@ def _measure(value: Any, is_date: bool) -> tuple[Fraction, str] | None:
 
     real, imaginary = to_exact(value)
     if real.special == "nan" or not imaginary.is_zero:
-        raise FillValueError("is not a count of time units; a missing time is 'NaT'")
+        raise FillValueError("is not a count of time units", "a missing time is 'NaT'")
     count = Fraction(2**64) if real.special else Fraction(real.numerator, real.denominator)
     return -count if real.negative else count, "generic"
 
@@ -153,9 +153,11 @@ def to_ticks(value: Any, dtype: DType, cast: Cast) -> int:
     amount, given_unit = measured
     unit, multiple = np.datetime_data(dtype)
     if unit == "generic" and (is_date or given_unit != "generic"):
-        raise FillValueError(f"needs a unit, which {dtype} lacks; name one, as in '{dtype}[s]'")
+        raise FillValueError(f"needs a unit, which {dtype} lacks", f"name one, as in '{dtype}[s]'")
     if multiple == 0:
-        raise FillValueError(f"cannot be counted in {dtype}, whose unit is zero; use a longer one")
+        raise FillValueError(
+            f"cannot be counted in {dtype}, whose unit is zero", "use a longer one"
+        )
     if given_unit != "generic":
         if (given_unit == "M") != (unit in _MONTHS):
             if not is_date:
@@ -165,7 +167,7 @@ def to_ticks(value: Any, dtype: DType, cast: Cast) -> int:
             )
         amount /= (_MONTHS.get(unit) or _SECONDS[unit]) * multiple
     if amount.denominator != 1 and not may_cut(cast):
-        raise FillValueError(f"is finer than {dtype}; cast='truncate' cuts it")
+        raise FillValueError(f"is finer than {dtype}", Advice("cuts it", "cast", "truncate"))
     # A date is cut to the period that holds it, a duration toward zero.
     ticks = math.floor(amount) if is_date else math.trunc(amount)
     return to_integer(from_ratio(ticks), TICKS, cast, dtype)

@@ -257,7 +257,7 @@ def test_a_plan_writes_only_when_it_runs(context):
 def test_bytes_that_the_caller_spoiled_are_not_read(context):
     x = tensorfill.full((2, 2), 1, "uint8", device=context)
     x.texture.write(np.float32([1, 1, 300, 1]))
-    with pytest.raises(FillValueError, match=r"element \[1, 0\].*300.* outside uint8"):
+    with pytest.raises(FillValueError, match=r"element\[1, 0\].*300.* outside uint8"):
         x.numpy()
 
 

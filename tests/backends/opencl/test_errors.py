@@ -192,7 +192,7 @@ def test_arguments_of_the_wrong_kind(x):
         tensorfill.fill(x, 1, where=x)
     with pytest.raises(ShapeError, match="does not broadcast"):
         tensorfill.fill(x, 1, where=x.view(np.uint8))
-    with pytest.raises(UnsupportedError, match="give a PyOpenCL array as out"):
+    with pytest.raises(UnsupportedError, match="give an out of the same kind"):
         tensorfill.pad(x, 0, out=np.empty(4, np.int32))
     with pytest.raises(UnsupportedError, match=r"pyopencl\.Event"):
         tensorfill.prepare_fill(x, 1).run(wait_for=[1])

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorfill
-from tensorfill import TargetError, UnsupportedError, _native, fill, full, full_like
+from tensorfill import TargetError, UnsupportedError, fill, full, full_like
 from tensorfill._backends.torch import DTYPE_NAMES, tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
@@ -231,13 +231,13 @@ def test_a_mask_inside_the_target(device):
     assert flags.tolist() == [True, True, False] * 1000
 
 
-def test_tensors_are_read_alike_without_the_exchange_api():
-    reader = _native.TensorReader(tensors.EXACT_TYPES, tensors._NUMPY_DTYPES, None)
+def test_only_tensors_whose_bytes_are_their_values_are_viewed():
+    reader = tensors.READER
     base = torch.arange(24.0).reshape(2, 3, 4)
     cases = [base, base[1, ::2, 1:].T, base[0, 0, 1], base[:, :1].expand(2, 5, 4), base.bfloat16()]
     for tensor in cases:
         view = reader.view(tensor, False)
-        assert view.__array_interface__ == tensors.host_view(tensor).__array_interface__
+        assert (view.ctypes.data, view.tolist()) == (tensor.data_ptr(), tensor.tolist())
         assert view.base is tensor
     for tensor in (base.to("meta"), base.to_sparse(), torch.ones(1, dtype=torch.cfloat).conj()):
         assert reader.view(tensor, False) is None

@@ -1,4 +1,4 @@
-"""make_fx, jit.trace and torch.func give what NumPy arrays get. The compilers are in slow/."""
+"""make_fx, jit.trace and torch.func give what NumPy arrays get."""
 
 import pytest
 import torch

@@ -36,7 +36,7 @@ def _is_dtype(dtype: Any) -> bool:
 declare(
     Declaration(
         "array_api",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.backend:KIND",
         _owns,
         tuple(PRIMITIVES),
         DTYPES,

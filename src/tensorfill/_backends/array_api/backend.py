@@ -7,11 +7,11 @@ import numpy as np
 
 from tensorfill._backends.array_api import DTYPES, library_of
 from tensorfill._backends.operators.backend import OperatorBackend
-from tensorfill._dispatch.backend import Destination
-from tensorfill._dispatch.select import host
+from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.tracing import Tracing
 from tensorfill._errors import DeviceError, TargetError, UnsupportedError
 from tensorfill._sources.exports import DLPACK, HOST_DEVICES
-from tensorfill._types import Array, DType, Shape, Tensor, Window
+from tensorfill._types import Array, DType, Shape, Size, Tensor, Window
 
 # The last two are outside the standard, but many libraries have them.
 _NAMES = (*DTYPES, "float16", "bfloat16")
@@ -32,13 +32,12 @@ class LibraryDevice(NamedTuple):
 
     def own_dtype(self, dtype: DType) -> Any:
         if not (dtype.isnative and dtype.name in _NAMES and hasattr(self.xp, dtype.name)):
-            raise UnsupportedError(f"{self.xp.__name__} has no {dtype}; choose another dtype")
+            raise UnsupportedError(f"{self.xp.__name__} has no {dtype}", "choose another dtype")
         return getattr(self.xp, dtype.name)
 
 
 class ArrayApiBackend(OperatorBackend):
     name = "array_api"
-    _is_remote = True
 
     def dtype(self, x: Tensor) -> DType:
         return _numpy_dtype(x.dtype, array_api_compat.array_namespace(x))
@@ -71,28 +70,43 @@ class ArrayApiBackend(OperatorBackend):
         try:
             target[...] = source
         except (TypeError, ValueError) as error:
-            raise TargetError(f"the array cannot be written ({error}); use full_like") from error
+            raise TargetError(f"the array cannot be written ({error})", "use full_like") from error
 
-    def _read_dtype(self, spelling: Any) -> DType:
-        return _numpy_dtype(spelling, library_of(spelling))
 
-    def _destination(self, device: LibraryDevice | None) -> Destination:
-        """Without an array to imitate there is no library to ask, so the result is NumPy's."""
-        return host() if device is None else Destination(self, device)
+class ArrayApiTracing(Tracing):
+    has_operators = holds_indices = True
 
-    def _namespace(self, device: LibraryDevice) -> Any:
+    def namespace(self, device: LibraryDevice) -> Any:
         return device.xp
 
-    def _constant(self, value: Array, device: LibraryDevice) -> Tensor:
+    def namespace_of(self, x: Tensor) -> Any:
+        return array_api_compat.array_namespace(x)
+
+    def constant(self, value: Array, device: LibraryDevice) -> Tensor:
         dtype = device.own_dtype(value.dtype)
         return device.xp.asarray(value.copy(), dtype=dtype, device=device.device)
 
-    def _arange(self, size: Any, device: LibraryDevice) -> Tensor:
+    def move(self, x: Tensor, device: LibraryDevice) -> Tensor:
+        return x if device == KIND.device(x) else self.constant(KIND.to_numpy(x), device)
+
+    def arange(self, size: Size, device: LibraryDevice) -> Tensor:
         return device.xp.arange(size, dtype=device.xp.int64, device=device.device)
 
-    def _astype(self, x: Tensor, dtype: DType) -> Tensor:
-        device = self.device(x)
+    def astype(self, x: Tensor, dtype: DType) -> Tensor:
+        device = KIND.device(x)
         return device.xp.astype(x, device.own_dtype(dtype))
 
 
-BACKEND = ArrayApiBackend()
+class ArrayApiKind(Kind):
+    is_remote = True
+
+    def read_dtype(self, spelling: Any) -> DType:
+        return _numpy_dtype(spelling, library_of(spelling))
+
+    def destination(self, device: Any, template: Tensor | None) -> Destination | None:
+        """Without an array to imitate there is no library to ask, so the result is NumPy's."""
+        return None if template is None else Destination(self, self.device(template))
+
+
+_TRACING = ArrayApiTracing()
+KIND: Kind = ArrayApiKind(ArrayApiBackend(_TRACING), _TRACING)

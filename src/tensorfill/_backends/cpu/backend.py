@@ -1,19 +1,24 @@
-"""The back end of NumPy arrays."""
+"""The back end of NumPy arrays.
 
+Its device is None, or the destination of another kind that wants a mask built in its own memory.
+"""
+
+import operator
 from typing import Any
 
 import numpy as np
 
 from tensorfill import _native
 from tensorfill._backends.cpu import fill, pad
-from tensorfill._dispatch import composite
-from tensorfill._dispatch.backend import Backend, Destination, Region
-from tensorfill._dispatch.items import Items
-from tensorfill._errors import ShapeError, TargetError
+from tensorfill._dispatch.backend import Backend, write_marks, write_positions
+from tensorfill._dispatch.items import ItemSequence, check_unchanged
+from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.owner import check_writable
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Placement
-from tensorfill._geometry.regions import Spans
-from tensorfill._types import Array, DType, Shape, Widths, Window
+from tensorfill._geometry.regions import Spans, padded_shape
+from tensorfill._types import Array, DType, Shape, Widths
+from tensorfill._values.dtypes import has_holes
 
 # From this many single elements on, sorting their indices takes longer than writing them.
 _MIN_SCATTERED = 64
@@ -33,6 +38,8 @@ class CpuBackend(Backend):
 
     def to_numpy(self, x: Array) -> Array:
         return x
+
+    view = staticmethod(operator.getitem)  # type: ignore[assignment]
 
     def allocate(self, shape: Shape, dtype: DType, device: Any) -> Array:
         return _native.empty(shape, dtype)
@@ -72,73 +79,75 @@ class CpuBackend(Backend):
 
     def pad(self, source: Array, widths: Widths, value: Array, out: Array | None) -> Array:
         if out is None:
-            out = composite.allocate_padded(self, source, widths)
+            out = _allocate_padded(source, widths)
         if not pad.pad_in_one_pass(source, widths, value, out):
-            composite.pad(self, source, widths, value, out)
+            super().pad(source, widths, value, out)
         return out
 
     def pad_edges(self, source: Array, widths: Widths, mode: EdgeMode, out: Array | None) -> Array:
         if out is None:
-            out = composite.allocate_padded(self, source, widths)
+            out = _allocate_padded(source, widths)
         if not pad.pad_edges_in_one_pass(source, widths, mode, out):
-            composite.pad_edges(self, source, widths, mode, out)
+            super().pad_edges(source, widths, mode, out)
         return out
 
     def pad_batch(
-        self, items: Items, placement: Placement, value: Array, out: Array | None
+        self, items: ItemSequence, placement: Placement, value: Array, out: Array | None
     ) -> Array:
         out = _native.empty(placement.shape, value.dtype) if out is None else out
-        failed = pad.write_items(out, items.table, placement, value, "exact")
-        if failed is None:
-            composite.pad_batch(self, items, placement, value, out)
-        elif failed:
-            raise ShapeError(f"item {failed[0]} changed while the batch was being read")
+        check_unchanged(items.table)
+        if not pad.write_items(out, items.table, placement, value, "exact"):
+            super().pad_batch(items, placement, value, out)
         return out
 
-    def _destination(self, device: Any) -> Destination:
-        return _HOST
+    def mask(
+        self, shape: Shape, placement: Placement, keep: Array, pad: Array, device: Any
+    ) -> Array:
+        return write_marks(_empty(shape, pad.dtype, device), placement, keep, pad)
 
-    def _strides(self, x: Array) -> Shape:
+    def positions(self, placement: Placement, start: Array, device: Any) -> Array:
+        return write_positions(_empty(placement.shape, start.dtype, device), placement, start)
+
+
+def _empty(shape: Shape, dtype: DType, device: Destination | None) -> Array:
+    return _native.empty(shape, dtype) if device is None else device.stage(shape, dtype)
+
+
+def _allocate_padded(source: Array, widths: Widths) -> Array:
+    return KIND.stage(padded_shape(source.shape, widths), source.dtype, None)
+
+
+class CpuKind(Kind):
+    def rows(self, x: Array) -> Array:
+        return x
+
+    def strides(self, x: Array) -> Shape:
         return x.strides
 
-    def _host_view(self, x: Array) -> Array:
+    def host_view(self, x: Array) -> Array:
         return x
 
-    def _writable(self, x: Array) -> Region:
-        return host_region(x)
+    def host_target(self, x: Array) -> Array:
+        return check_writable(x)
 
-    def _may_overlap(self, first: Array, second: Array) -> bool:
+    def may_overlap(self, first: Array, second: Array) -> bool:
         return np.may_share_memory(first, second)
 
-    def _try_fill(self, x: Array, value: Array, where: Any) -> bool:
+    def try_fill(self, x: Array, value: Array, where: Any) -> bool:
         return _native.can_fill(x, value, where) and _native.fill(x, value, where)
 
-    def _allocate_in_order(
-        self, shape: Shape, dtype: DType, device: Any, axes: Shape | None
-    ) -> Array:
-        return _native.empty(shape, dtype, axes)
+    def destination(self, device: Any, template: Array | None) -> None:
+        return None
 
-    def _padded_axes(self, x: Array) -> Shape | None:
+    def padded_axes(self, x: Array) -> Shape | None:
         return tuple(reversed(range(x.ndim))) if x.flags.fnc else None
 
-    def _stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:
+    def stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:
+        # No fill or copy would write the gaps between a record's fields.
+        if dtype.names is not None and has_holes(dtype):
+            return fill.full(shape, np.zeros((), dtype), axes)
         return _native.empty(shape, dtype, axes)
-
-    def _split(self, x: Array, windows: list[Window]) -> list[Array]:
-        return [x[window] for window in windows]
-
-    def _rows(self, x: Array) -> Any:
-        return x
 
 
 CPU = CpuBackend()
-_HOST = Destination(CPU, None)
-
-
-def host_region(
-    array: Array, read_only: str = "the target is read-only; fill a copy, or use full_like"
-) -> Region:
-    if not array.flags.writeable:
-        raise TargetError(read_only)
-    strides = None if array.flags.forc else array.strides
-    return Region(CPU, array, array.shape, array.dtype, strides)
+KIND = CpuKind(CPU)

@@ -61,8 +61,11 @@ def write_items(
     placement: Placement,
     value: Array,
     cast: str,
-) -> list[int] | None:
-    """`_native.write_items` for a value of any shape that broadcasts to `out`."""
+) -> bool:
+    """Write a batch into dense memory, converting numbers on the way.
+
+    Return False, leaving garbage, for objects and for an element that needs Python's value rules.
+    """
     if value.ndim and not out.dtype.hasobject:
         value = np.ascontiguousarray(_as_period(value, out.shape))
     return _native.write_items(out, table, placement, value, cast, False)

@@ -6,7 +6,7 @@ from tensorfill._imports import is_instance
 declare(
     Declaration(
         "dask",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.backend:KIND",
         owns=lambda x: is_instance(x, "dask.array:Array"),
         primitives=("full", "pad", "pad_edges", "mask"),
         layouts=("chunked",),

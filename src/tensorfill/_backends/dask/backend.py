@@ -14,7 +14,8 @@ import numpy as np
 from tensorfill._backends.dask import graphs
 from tensorfill._backends.dask.tasks import check_chunk_type
 from tensorfill._backends.operators.backend import OperatorBackend
-from tensorfill._dispatch.backend import Region
+from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.tracing import Tracing
 from tensorfill._errors import ShapeError, TargetError, UnsupportedError
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Placement
@@ -26,12 +27,12 @@ _MAX_INDEX_CHUNK = 4096
 
 class DaskBackend(OperatorBackend):
     name = "dask"
-    _advice_on_out = "padding a Dask array computes nothing; call .store(out) on the result"
 
     def shape(self, x: Tensor) -> Shape:
         if any(map(math.isnan, x.shape)):
             raise ShapeError(
-                f"the Dask array's shape {x.shape} is not known; call .compute_chunk_sizes() first"
+                f"the Dask array's shape {x.shape} is not known",
+                "call .compute_chunk_sizes() first",
             )
         return super().shape(x)
 
@@ -42,7 +43,7 @@ class DaskBackend(OperatorBackend):
         """Only a size or a single value is computed unasked: more may not fit in memory."""
         if x.size != 1:
             raise UnsupportedError(
-                f"a Dask array of shape {x.shape} has no values yet; call .compute() on it first"
+                f"a Dask array of shape {x.shape} has no values yet", "call .compute() on it first"
             )
         computed = x.compute()
         if x.dtype.kind != "O":
@@ -78,45 +79,46 @@ class DaskBackend(OperatorBackend):
         with warnings.catch_warnings(action="ignore", category=da.PerformanceWarning):
             return super().mask(shape, placement, keep, pad, device)
 
-    def _keeps_indices(self, x: Tensor) -> bool:
-        return False
 
-    def _namespace(self, device: Any) -> Any:
+class DaskTracing(Tracing):
+    has_operators = True
+
+    def namespace(self, device: Any) -> Any:
         return da
 
-    def _constant(self, value: Array, device: Any) -> Tensor:
+    def constant(self, value: Array, device: Any) -> Tensor:
         return graphs.full(value.shape, value, ("auto",) * value.ndim)
 
-    def _arange(self, size: Any, device: Any) -> Tensor:
+    def arange(self, size: Any, device: Any) -> Tensor:
         # A mask has a chunk for each pair of these.
         return da.arange(size, dtype=np.int64, chunks=_MAX_INDEX_CHUNK)
 
-    def _astype(self, x: Tensor, dtype: DType) -> Tensor:
-        return x.astype(dtype)
-
-    def _take(self, x: Tensor, indices: Array, axis: int) -> Tensor:
+    def take(self, x: Tensor, indices: Array, axis: int) -> Tensor:
         return da.take(x, indices, axis)
 
-    def _concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return da.concatenate(parts, axis)
 
-    def _expanded_copy(self, x: Tensor, shape: Shape) -> Tensor:
+    def expanded_copy(self, x: Tensor, shape: Shape) -> Tensor:
         return da.broadcast_to(x, shape).copy()
 
-    def _writable(self, x: Tensor) -> Region:
+
+class DaskKind(Kind):
+    def host_target(self, x: Tensor) -> Array | None:
         raise TargetError(
-            "a Dask array has no memory to write; use full_like for a filled one, "
-            "and dask.array.where for a mask"
+            "a Dask array has no memory to write",
+            "use full_like for a filled one, and dask.array.where for a mask",
         )
 
-    def _read_device(self, device: Any, template: Tensor | None) -> Any:
-        return None if template is None else template.chunks
+    def destination(self, device: Any, template: Tensor | None) -> Destination:
+        return Destination(self, None if template is None else template.chunks)
 
-    def _stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:
+    def stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:
         raise UnsupportedError(
-            "a batch is built at once, and cannot be a Dask array; build it from "
-            "computed arrays, and wrap it with dask.array.from_array"
+            "a batch is built at once, and cannot be a Dask array",
+            "build it from computed arrays, and wrap it with dask.array.from_array",
         )
 
 
-BACKEND = DaskBackend()
+_TRACING = DaskTracing()
+KIND = DaskKind(DaskBackend(_TRACING), _TRACING)

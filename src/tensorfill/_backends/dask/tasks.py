@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._dispatch.select import host
-from tensorfill._errors import UnsupportedError
+from tensorfill._errors import UnsupportedError, Where
 from tensorfill._runtime.limits import default_cache_limit
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.conversion import convert
@@ -34,7 +34,7 @@ def _cache_limit_within(memory_bytes: int) -> int:
 def _new_chunk(shape: Shape, value: Array) -> Array:
     if math.prod(shape) * value.itemsize >= _native.LARGE_BYTES:
         _fit_cache_to_worker()
-    chunk: Array = host().backend.full(shape, value, None, None)
+    chunk: Array = host().kind.backend.full(shape, value, None, None)
     return chunk
 
 
@@ -61,8 +61,8 @@ class Constant:
 def check_chunk_type(chunk: Any) -> None:
     if not isinstance(chunk, np.ndarray | np.generic) or np.ma.isMaskedArray(chunk):
         raise UnsupportedError(
-            f"the Dask array's chunks are of type {type(chunk).__name__}; make them plain NumPy "
-            "arrays first, with dask.array.ma.filled or map_blocks"
+            f"the Dask array's chunks are of type {type(chunk).__name__}",
+            "make them plain NumPy arrays first, with dask.array.ma.filled or map_blocks",
         )
 
 
@@ -73,7 +73,7 @@ def copy_chunk(dtype: DType, chunk: Any) -> Array:
     check_chunk_type(chunk)
     # Dask does not hold a chunk to the dtype that its array declares.
     source = convert(
-        np.asarray(chunk), dtype, "checked", lambda _: None, lambda _, text: f"x's element {text}"
+        np.asarray(chunk), dtype, "checked", lambda _: None, lambda _: Where("x's element")
     )
     return _new_chunk(source.shape, source)
 

@@ -10,7 +10,7 @@ DTYPES = ("float32", "float16", "int32", "uint8", "bool")
 declare(
     Declaration(
         "gl",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.backend:KIND",
         owns=lambda x: is_instance(x, f"{__name__}.tensor:Texture"),
         # A window of a texture is not a texture, so there is no copy and nothing composed from it.
         primitives=("full", "fill", "upload"),

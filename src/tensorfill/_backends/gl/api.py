@@ -51,8 +51,8 @@ def _library(name: str) -> ctypes.CDLL:
         return ctypes.CDLL(name)
     except OSError as error:
         raise DeviceError(
-            f"OpenGL cannot be loaded ({error}); it needs Linux and a driver, such as Debian's "
-            "libgl1, libegl1 and libgl1-mesa-dri"
+            f"OpenGL cannot be loaded ({error})",
+            "it needs Linux and a driver, such as Debian's libgl1, libegl1 and libgl1-mesa-dri",
         ) from error
 
 

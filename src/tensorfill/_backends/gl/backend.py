@@ -6,11 +6,12 @@ import numpy as np
 
 from tensorfill._backends.gl import DTYPES, kernels
 from tensorfill._backends.gl.contexts import Context, find_context
-from tensorfill._backends.gl.tensor import Texture, context_of, parts_of
-from tensorfill._dispatch.backend import Backend, Destination, Launcher, Region
+from tensorfill._backends.gl.tensor import Texture, context_of, stored_of
+from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.kind import Destination, Kind, Launcher
 from tensorfill._dispatch.primitives import check_dtype
 from tensorfill._dispatch.select import host, read_tensor
-from tensorfill._errors import DeviceError, ShapeError, UnsupportedError, quote
+from tensorfill._errors import DeviceError, UnsupportedError, Where, quote
 from tensorfill._geometry.texture_layout import Layout
 from tensorfill._imports import is_instance
 from tensorfill._types import Array, DType, Shape
@@ -31,22 +32,19 @@ class TextureDevice(NamedTuple):
             return find_context(self.device)
         if not isinstance(self.device, str) or self.device != "gl":
             raise DeviceError(
-                f"device {quote(self.device)} is no GL device; give 'gl' or a moderngl.Context"
+                f"device {quote(self.device)} is no GL device", "give 'gl' or a moderngl.Context"
             )
         return find_context(None)
 
 
 def _kinds_of(fill_value: Any) -> set[str]:
-    try:
-        return {dtype.kind for dtype in dtypes_of(read_nested(fill_value, read_tensor))}
-    except ShapeError:
-        return set()  # Reading the value raises the error.
+    values = read_nested(fill_value, read_tensor, Where("fill_value"))
+    return {dtype.kind for dtype in dtypes_of(values)}
 
 
 class GlBackend(Backend):
     name = "gl"
     dtypes = DTYPES
-    _is_remote = True
 
     def device(self, x: Texture) -> TextureDevice:
         return TextureDevice(context_of(x), x.layout)
@@ -55,34 +53,41 @@ class GlBackend(Backend):
         return x.numpy()
 
     def view(self, x: Texture, window: Any) -> Texture:
-        raise UnsupportedError("a part of a texture is not a texture; slice x.numpy()")
+        raise UnsupportedError("a part of a texture is not a texture", "slice x.numpy()")
 
     def fill(self, target: Texture, value: Array) -> None:
-        kernels.fill(target, value)
+        kernels.fill(stored_of(target), value)
 
     def full(
         self, shape: Shape, value: Array, axes: Shape | None, device: TextureDevice
     ) -> Texture:
-        return kernels.full(device.context(), shape, value, device.layout)
+        return Texture(*kernels.full(device.context(), shape, value, device.layout))
 
     def upload(self, array: Array, device: TextureDevice) -> Texture:
         if not array.dtype.isnative:
             array = array.byteswap().view(array.dtype.newbyteorder("="))
-        return kernels.upload(device.context(), array, device.layout)
+        return Texture(*kernels.upload(device.context(), array, device.layout))
 
-    def _writable(self, x: Texture) -> Region:
-        parts_of(x)
-        return super()._writable(x)
 
-    def _prepare_fill(self, x: Texture, value: Array, compile_context: Any) -> Launcher | None:
-        launcher = super()._prepare_fill(x, value, compile_context)
-        kernels.prepare(x, value)
+class GlKind(Kind):
+    is_remote = True
+
+    def own_target(self, x: Texture) -> tuple[Shape, DType, Shape | None]:
+        stored_of(x)
+        return super().own_target(x)
+
+    def prepare_fill(self, x: Texture, value: Array, compile_context: Any) -> Launcher | None:
+        launcher = super().prepare_fill(x, value, compile_context)
+        kernels.prepare(stored_of(x), value)
         return launcher
 
-    def _read_device(self, device: Any, template: Texture | None) -> TextureDevice:
-        return TextureDevice(device, "packed" if template is None else template.layout)
+    def destination(self, device: Any, template: Texture | None) -> Destination:
+        if device is None:
+            return Destination(self, self.device(template))
+        layout: Layout = "packed" if template is None else template.layout
+        return Destination(self, TextureDevice(device, layout))
 
-    def _defaults_for_full(
+    def defaults_for_full(
         self, fill_value: Any, dtype: DType | None, destination: Destination
     ) -> tuple[Destination, DType | None]:
         """As in TF.js, numbers are float32 by default, and text stays on the host."""
@@ -94,15 +99,16 @@ class GlBackend(Backend):
         check_dtype("full", self.name, dtype.base, DTYPES)
         return destination, dtype.newbyteorder("=")
 
-    def _stage(
+    def stage(
         self, shape: Shape, dtype: DType, device: TextureDevice, axes: Shape | None = None
     ) -> Array:
         raise UnsupportedError(
-            "there is no pad_batch kernel for gl; pad on the host, and call gl.upload on the result"
+            "there is no pad_batch kernel for gl",
+            "pad on the host, and call gl.upload on the result",
         )
 
-    def _rows(self, x: Texture) -> Array:
+    def rows(self, x: Texture) -> Array:
         return x.numpy()
 
 
-BACKEND = GlBackend()
+KIND = GlKind(GlBackend())

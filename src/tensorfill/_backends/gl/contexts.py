@@ -47,7 +47,7 @@ def _find_binding(context: Any) -> api.Binding:
     # Entering does nothing if another library made the context, so it must be current already.
     own = _headless.__dict__.get("context")
     if before is None or (own is not None and before == _known[own.context].binding):
-        raise DeviceError("the GL context is not current in this thread; make it current first")
+        raise DeviceError("the GL context is not current in this thread", "make it current first")
     return before
 
 
@@ -163,8 +163,9 @@ def _create_headless() -> Any:
             )
     except Exception as error:  # glcontext raises nothing narrower.
         raise DeviceError(
-            f"no headless OpenGL 3.3 context can be made ({error}); install an EGL driver, such "
-            "as Debian's libegl-mesa0, or pass a moderngl.Context as the device"
+            f"no headless OpenGL 3.3 context can be made ({error})",
+            "install an EGL driver, such "
+            "as Debian's libegl-mesa0, or pass a moderngl.Context as the device",
         ) from error
     finally:
         api.switch_to(before)
@@ -196,7 +197,7 @@ def find_context(context: Any) -> Context:
         context = own.context
     if context not in _known:
         if is_released(context):
-            raise DeviceError("the GL context was released; make a new one")
+            raise DeviceError("the GL context was released", "make a new one")
         fork.note_driver_started()
         _known[context] = Context(context)
     return _known[context]

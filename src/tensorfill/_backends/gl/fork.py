@@ -19,6 +19,6 @@ def is_driver_inherited() -> bool:
 def check_not_forked() -> None:
     if is_driver_inherited():
         raise DeviceError(
-            "OpenGL was started before this process was forked, and cannot be used in the child; "
-            "start workers with 'spawn' or 'forkserver'"
+            "OpenGL was started before this process was forked, and cannot be used in the child",
+            "start workers with 'spawn' or 'forkserver'",
         )

@@ -101,7 +101,8 @@ def check_indexable(size: Size, shape: Shape, layout: Layout, dialect: str, name
         way_out = "use webgl2, or split" if dialect == "webgl1" else "split"
         raise ShapeError(
             f"{name} has {size[0]} x {size[1]} {layout} texels, which is {lanes} lanes, and "
-            f"{dialect} indices are exact up to {limit}; {way_out} the tensor"
+            f"{dialect} indices are exact up to {limit}",
+            f"{way_out} the tensor",
         )
 
 

@@ -45,8 +45,8 @@ def check_errors() -> None:
         raise MemoryError("the GL device is out of memory; release textures, or split the tensor")
     if code:
         raise DeviceError(
-            f"OpenGL refused a call with error {code:#06x}; is a texture deleted, or transform "
-            "feedback running?"
+            f"OpenGL refused a call with error {code:#06x}",
+            "is a texture deleted, or transform feedback running?",
         )
 
 

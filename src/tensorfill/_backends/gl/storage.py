@@ -110,7 +110,7 @@ def read(context: Context, texture: Any) -> Array:
         state.for_transfers()
         # glGetTexImage takes no size, and writes all that the texture really has.
         if _describe(texture)[:2] != texture.size:
-            raise DeviceError("the texture was deleted or resized behind moderngl; wrap it again")
+            raise DeviceError("the texture was deleted or resized behind moderngl", "wrap it again")
         gl.GetTexImage(api.TEXTURE_2D, 0, *_pixels(texture, texels))
     return texels
 

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from tensorfill._backends.gl import storage
+from tensorfill._backends.gl import kernels, storage
 from tensorfill._backends.gl.contexts import Context, is_released
 from tensorfill._errors import DeviceError, UnsupportedError
 from tensorfill._geometry.texture_layout import Layout, check_layout
-from tensorfill._imports import load
 from tensorfill._types import Array, DType, Shape
-
-# That module imports this one, so it is loaded by name.
-_KERNELS = "tensorfill._backends.gl.kernels"
 
 
 class Texture:
@@ -49,7 +45,7 @@ class Texture:
         return self.numpy()
 
     def __reduce__(self) -> Any:
-        raise UnsupportedError("a texture cannot be pickled or copied; use .numpy() or .to()")
+        raise UnsupportedError("a texture cannot be pickled or copied", "use .numpy() or .to()")
 
     @property
     def shape(self) -> Shape:
@@ -120,9 +116,9 @@ class Texture:
         >>> tensorfill.full((2, 3, 5), 7, device="gl").texture.size
         (3, 4)
         """
-        context, texture = parts_of(self)
-        context.offer()
-        return texture
+        stored = stored_of(self)
+        stored.context.offer()
+        return stored.texture
 
     def numpy(self) -> Array:
         """Read the tensor back into host memory.
@@ -144,8 +140,7 @@ class Texture:
         >>> tensorfill.full(2, 2**31 - 1, "int32", device="gl").numpy()
         array([2147483647, 2147483647], dtype=int32)
         """
-        array: Array = load(f"{_KERNELS}:download")(self)
-        return array
+        return kernels.download(stored_of(self))
 
     def to(self, layout: Layout) -> "Texture":
         """Copy the tensor into a new texture, with a shader.
@@ -175,8 +170,7 @@ class Texture:
         (3, 3)
         """
         check_layout(layout)
-        converted: Texture = load(f"{_KERNELS}:convert")(self, layout)
-        return converted
+        return Texture(*kernels.convert(stored_of(self), layout))
 
     def release(self) -> None:
         """Free the texels now; a wrapped texture stays its owner's. A second call does nothing.
@@ -199,9 +193,11 @@ def context_of(tensor: Texture) -> Context:
     return tensor._context
 
 
-def parts_of(tensor: Texture) -> tuple[Context, Any]:
-    """Return the context and the moderngl.Texture. Raise if this thread cannot use them now."""
+def stored_of(tensor: Texture) -> kernels.Stored:
+    """Return what the kernels take. Raise if this thread cannot use the texture now."""
     if tensor._texture is None or is_released(tensor._texture):
-        raise DeviceError("the texture was released; make a new one")
+        raise DeviceError("the texture was released", "make a new one")
     tensor._context.check_usable()
-    return tensor._context, tensor._texture
+    return kernels.Stored(
+        tensor._context, tensor._texture, tensor.shape, tensor.dtype, tensor.layout
+    )

@@ -14,7 +14,7 @@ DTYPES = tuple(
 declare(
     Declaration(
         "jax",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.backend:KIND",
         owns=lambda x: is_instance(x, "jax:Array") or is_instance(x, "jax.core:Tracer"),
         primitives=("full", "upload", "pad", "pad_edges", "pad_batch", "mask", "positions"),
         dtypes=DTYPES,

@@ -11,7 +11,7 @@ DTYPES = FIXED_SIZE_FAMILIES
 declare(
     Declaration(
         "opencl",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.backend:KIND",
         owns=lambda x: is_instance(x, "pyopencl.array:Array"),
         primitives=tuple(PRIMITIVES),
         dtypes=DTYPES,

@@ -10,9 +10,11 @@ import pyopencl.array
 from tensorfill._backends.opencl import DTYPES, direct, fill, views
 from tensorfill._backends.opencl.devices import named_queue
 from tensorfill._backends.opencl.geometry import dense_geometry
-from tensorfill._dispatch.backend import Backend, Launcher, Region
+from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.kind import Destination, Kind, Launcher
 from tensorfill._dispatch.primitives import check_dtype
 from tensorfill._errors import TargetError
+from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.regions import check_overlap, without_repeats
 from tensorfill._types import Array, DType, Operand, Shape, Tensor, Window
 from tensorfill._values.conversion import fit_value
@@ -29,8 +31,6 @@ class QueueDevice(NamedTuple):
 class OpenCLBackend(Backend):
     name = "opencl"
     dtypes = DTYPES
-    _is_remote = True
-    _advice_on_out = "x is on an OpenCL device; give a PyOpenCL array as out, or pad x.get()"
 
     def device(self, x: Tensor) -> QueueDevice:
         return QueueDevice(views.queue_of(x), x.allocator)
@@ -43,7 +43,7 @@ class OpenCLBackend(Backend):
         return whole._replace(geometry=whole.geometry.window(window)).as_array(x.allocator)
 
     def allocate(self, shape: Shape, dtype: DType, device: QueueDevice) -> Tensor:
-        return self._allocate_in_order(shape, dtype, device, None)
+        return KIND.allocate(shape, dtype, device, None)
 
     def fill(self, target: Tensor, value: Array) -> None:
         fill.fill(views.writable_view(target, "the target"), value)
@@ -66,29 +66,41 @@ class OpenCLBackend(Backend):
     def upload(self, array: Array, device: QueueDevice) -> Tensor:
         return views.upload(device.queue, array).as_array(device.allocator)
 
-    def _strides(self, x: Tensor) -> Shape:
+    def mask(
+        self, shape: Shape, placement: Placement, keep: Array, pad: Array, device: QueueDevice
+    ) -> Tensor:
+        views.check_size(
+            device.queue, math.prod(shape) * pad.itemsize
+        )  # Before the host builds it.
+        return super().mask(shape, placement, keep, pad, device)
+
+
+class OpenCLKind(Kind):
+    is_remote = True
+
+    def strides(self, x: Tensor) -> Shape:
         return tuple(map(int, x.strides))
 
-    def _writable(self, x: Tensor) -> Region:
+    def own_target(self, x: Tensor) -> tuple[Shape, DType, Shape | None]:
         _, shape, strides, dtype = views.writable_view(x, "the target").geometry
         is_dense = strides == dense_geometry(shape, dtype).strides
-        return Region(self, x, shape, dtype, None if is_dense else strides)
+        return shape, dtype, None if is_dense else strides
 
-    def _may_overlap(self, first: Tensor, second: Tensor) -> bool:
+    def may_overlap(self, first: Tensor, second: Tensor) -> bool:
         queue = views.queue_of(first)
         return views.may_overlap(views.view_of(first, queue), views.view_of(second, queue, "x"))
 
-    def _try_fill(self, x: Tensor, value: Array, where: Any) -> bool:
+    def try_fill(self, x: Tensor, value: Array, where: Any) -> bool:
         is_on_device = where is None or isinstance(where, pyopencl.array.Array)
         return is_on_device and direct.try_fill(x, value, where)
 
-    def _prepare_fill(self, x: Tensor, value: Array, compile_context: Any) -> Launcher:
+    def prepare_fill(self, x: Tensor, value: Array, compile_context: Any) -> Launcher:
         check_dtype("fill", self.name, value.dtype, DTYPES)
 
         def prepare_anew() -> tuple[Any, list[Any], Launcher]:
-            _, _, shape, dtype, strides = self._writable(x)
+            shape, dtype, strides = self.own_target(x)
             if dtype != value.dtype:
-                raise TargetError(f"the target is now {dtype}; prepare the fill again")
+                raise TargetError(f"the target is now {dtype}", "prepare the fill again")
             check_overlap(shape, strides, dtype.itemsize, fit_value(value, shape).shape, False)
             view = views.writable_view(x, "the target")
             return _location(x), x.events, fill.prepare(view, value, compile_context)
@@ -103,22 +115,26 @@ class OpenCLBackend(Backend):
 
         return run
 
-    def _read_device(self, device: Any, template: Tensor | None) -> QueueDevice:
-        return QueueDevice(named_queue(device) if isinstance(device, str) else device)
+    def destination(self, device: Any, template: Tensor | None) -> Destination:
+        if device is None:
+            return Destination(self, self.device(template))
+        return Destination(
+            self, QueueDevice(named_queue(device) if isinstance(device, str) else device)
+        )
 
-    def _allocate_in_order(
+    def allocate(
         self, shape: Shape, dtype: DType, device: QueueDevice, axes: Shape | None
     ) -> Tensor:
         check_dtype("allocate", self.name, dtype, DTYPES)
         queue, allocator = device
         return views.allocate(queue, shape, dtype, axes, allocator).as_array(allocator)
 
-    def _stage(
+    def stage(
         self, shape: Shape, dtype: DType, device: QueueDevice, axes: Shape | None = None
     ) -> Array:
         check_dtype("upload", self.name, dtype, DTYPES)
         views.check_size(device.queue, math.prod(shape) * dtype.itemsize)
-        return super()._stage(shape, dtype, device)
+        return super().stage(shape, dtype, device)
 
 
-BACKEND = OpenCLBackend()
+KIND: Kind = OpenCLKind(OpenCLBackend())

@@ -35,11 +35,11 @@ def read_events(wait_for: Any, queue: Any) -> list[Any]:
     events = list(wait_for) if isinstance(wait_for, Iterable) else [wait_for]
     for event in events:
         if not isinstance(event, cl.Event):
-            raise UnsupportedError(f"wait_for has {quote(event)}; give a list of pyopencl.Event")
+            raise UnsupportedError(f"wait_for has {quote(event)}", "give a list of pyopencl.Event")
         if event.context != queue.context:
             raise DeviceError(
-                "wait_for has an event of another OpenCL context than the array; "
-                "call its wait() first instead"
+                "wait_for has an event of another OpenCL context than the array",
+                "call its wait() first instead",
             )
     return events
 
@@ -79,7 +79,7 @@ def submit(
             raise translated(error, "run a fill") from error
         is_recorded = True
         for history, count in zip(histories, counts, strict=True):
-            is_recorded &= _try_record(history, event, count, was_idle)
+            is_recorded &= _record(history, event, count, was_idle)
     if not is_recorded:
         event.wait()  # Later work cannot be told to wait, so this work must be over first.
     return event
@@ -92,7 +92,7 @@ def _enqueue_copy(queue: Any, copy: Copy, wait_for: list[Any]) -> Any:
     )
 
 
-def _try_record(history: Any, event: Any, count: int, was_idle: bool) -> bool:
+def _record(history: Any, event: Any, count: int, was_idle: bool) -> bool:
     """Add `event`, which follows the first `count` events, to an array's list of events.
 
     PyOpenCL asks that only Array.add_event change that list, but add_event can block, and a fill

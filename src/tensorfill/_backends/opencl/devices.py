@@ -47,19 +47,22 @@ def named_queue(name: str) -> Any:
     """
     _, colon, number = name.partition(":")
     if colon and not (number.isascii() and number.isdecimal() and len(number) < 10):
-        raise DeviceError(f"device {quote(name)} has no valid index; give 'opencl' or 'opencl:N'")
+        raise DeviceError(f"device {quote(name)} has no valid index", "give 'opencl' or 'opencl:N'")
     index = int(number or 0)
     if index in _queues:
         return _queues[index]
     found = _find_devices()
     if not found:
         raise DeviceError(
-            "no OpenCL platform has a device; install your GPU's OpenCL driver, or PoCL for the "
-            "CPU (pocl-opencl-icd on Debian and Ubuntu)"
+            "no OpenCL platform has a device",
+            "install your GPU's OpenCL driver, or PoCL for the "
+            "CPU (pocl-opencl-icd on Debian and Ubuntu)",
         )
     if index >= len(found):
         choices = ", ".join(f"'opencl:{at}' ({each.name.strip()})" for at, each in enumerate(found))
-        raise DeviceError(f"device {quote(name)} does not exist; the OpenCL devices are {choices}")
+        raise DeviceError(
+            f"device {quote(name)} does not exist", f"the OpenCL devices are {choices}"
+        )
     cl = import_pyopencl()
     try:
         queue = cl.CommandQueue(cl.Context([found[index]]))

@@ -20,10 +20,8 @@ from tensorfill._backends.opencl.tiling import (
     plan_launches,
 )
 from tensorfill._backends.opencl.views import read_geometry
-from tensorfill._dispatch.backend import BYTE_MASKS
-from tensorfill._errors import TargetError
-from tensorfill._geometry.regions import check_overlap
 from tensorfill._types import Array, DType, Shape
+from tensorfill._values.dtypes import BYTE_MASKS
 
 _RESTRICTING_FLAGS = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY | cl.mem_flags.USE_HOST_PTR
 
@@ -58,10 +56,8 @@ def _launches(
         return ()
     if where and not (mask and mask.shape == target.shape and mask.dtype in BYTE_MASKS):
         return ()
-    try:
-        itemsize = target.dtype.itemsize
-        check_overlap(target.shape, target.strides, itemsize, value_shape, where is not None)
-    except TargetError:
+    itemsize, is_masked = target.dtype.itemsize, where is not None
+    if _native.elements_collide(target.shape, target.strides, itemsize, value_shape, is_masked):
         return ()
     source = dense_geometry(value_shape, target.dtype)
     return plan_launches(style, target, source, mask, WIDEST_CELL, source.nbytes, True, threshold)

@@ -23,5 +23,5 @@ def translated(error: Any, action: str) -> DeviceError:
         cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
         cl.status_code.OUT_OF_HOST_MEMORY,
     ):
-        return DeviceMemoryError(f"OpenCL has no memory to {action} ({error}); free other arrays")
+        return DeviceMemoryError(f"OpenCL has no memory to {action} ({error})", "free other arrays")
     return DeviceError(f"OpenCL could not {action}: {error}")

@@ -24,8 +24,8 @@ def check(queue: Any = None) -> None:
         _driver.is_lost, _driver.is_suspect = not _responds(queue), False
     if _driver.is_lost:
         raise DeviceError(
-            "OpenCL was started before this process was forked, and does not survive a fork; "
-            "start workers with multiprocessing's 'spawn' method, or use OpenCL only in them"
+            "OpenCL was started before this process was forked, and does not survive a fork",
+            "start workers with multiprocessing's 'spawn' method, or use OpenCL only in them",
         )
 
 

@@ -100,13 +100,13 @@ class CompileContext:
     def __init__(self, context: Any, *, options: Iterable[str] = ()) -> None:
         if not isinstance(context, import_pyopencl().Context):
             raise UnsupportedError(
-                f"context is a {type(context).__name__}; give a pyopencl.Context, "
-                "such as queue.context"
+                f"context is a {type(context).__name__}",
+                "give a pyopencl.Context, such as queue.context",
             )
         is_several = isinstance(options, Iterable) and not isinstance(options, str)
         self._options: tuple[Any, ...] = tuple(options) if is_several else (options,)
         if not all(isinstance(option, str) for option in self._options):
-            raise UnsupportedError(f"options is {quote(options)}; give strings, such as ['-g']")
+            raise UnsupportedError(f"options is {quote(options)}", "give strings, such as ['-g']")
         self._context = context
         self._programs: dict[Any, Program] = {}
         self._lock = threading.Lock()
@@ -131,8 +131,8 @@ class CompileContext:
     def _program(self, queue: Any) -> Program:
         if queue.context != self._context:
             raise DeviceError(
-                "compile_context belongs to another OpenCL context than the array; "
-                "make one with CompileContext(x.context)"
+                "compile_context belongs to another OpenCL context than the array",
+                "make one with CompileContext(x.context)",
             )
         device = queue.device
         with self._lock:
@@ -148,13 +148,14 @@ def _check_capable(device: Any) -> None:
     """Raise for a device that lacks something the kernels need, as an embedded profile may."""
     name = device.name.strip()
     if not device.endian_little:
-        raise DeviceError(f"{name} is big-endian; choose a little-endian device")
+        raise DeviceError(f"{name} is big-endian", "choose a little-endian device")
     if device.profile == "EMBEDDED_PROFILE" and "cles_khr_int64" not in device.extensions.split():
-        raise DeviceError(f"{name} has no 64-bit integers; choose a device with the full profile")
+        raise DeviceError(f"{name} has no 64-bit integers", "choose a device with the full profile")
     if device.max_parameter_size < _ARGUMENT_BYTES:
         raise DeviceError(
             f"{name} takes {device.max_parameter_size} bytes of kernel arguments, and the kernels "
-            f"need {_ARGUMENT_BYTES}; choose a device with the full profile"
+            f"need {_ARGUMENT_BYTES}",
+            "choose a device with the full profile",
         )
 
 
@@ -174,7 +175,9 @@ def _build(context: Any, device: Any, options: tuple[str, ...]) -> Program:
             kernels = built.all_kernels()
     except cl.Error as error:
         way_out = f"check the options {list(options)}" if options else "it must take OpenCL C 1.2"
-        raise DeviceError(f"the kernels failed to build for {name}; {way_out}\n{error}") from error
+        raise DeviceError(
+            f"the kernels failed to build for {name}", f"{way_out}\n{error}"
+        ) from error
     limit = min(
         style.group_size,
         device.max_work_item_sizes[0],
@@ -213,8 +216,8 @@ def program_for(queue: Any, compile_context: Any = None) -> Program:
     if compile_context is not None:
         if not isinstance(compile_context, CompileContext):
             raise UnsupportedError(
-                f"compile_context is a {type(compile_context).__name__}; "
-                "give a tensorfill.opencl.CompileContext"
+                f"compile_context is a {type(compile_context).__name__}",
+                "give a tensorfill.opencl.CompileContext",
             )
         return compile_context._program(queue)
     held: tuple[CompileContext, Program] | None = getattr(queue, "_tensorfill", None)

@@ -40,7 +40,7 @@ class View(NamedTuple):
 
 def queue_of(x: Any, name: str = "the array") -> Any:
     if x.queue is None:
-        raise DeviceError(f"{name} has no queue; give it one with x.with_queue(queue)")
+        raise DeviceError(f"{name} has no queue", "give it one with x.with_queue(queue)")
     return x.queue
 
 
@@ -71,18 +71,18 @@ def view_of(x: Any, queue: Any, name: str = "the array", *, is_written: bool = F
     context, flags = (x.base_data.context, x.base_data.flags) if is_buffer else (x.context, 0)
     if context != queue.context:
         raise DeviceError(
-            f"{name} belongs to another OpenCL context than the queue that is to use it; "
-            "make the arrays and the queue in one context"
+            f"{name} belongs to another OpenCL context than the queue that is to use it",
+            "make the arrays and the queue in one context",
         )
     if base is None:
         return View(queue, None, 0, geometry, x.events)
     if start < 0 or stop > base.size:
         raise TargetError(
-            f"{name} spans bytes {start} to {stop} of a buffer of {base.size}; "
-            "check its offset, shape and strides"
+            f"{name} spans bytes {start} to {stop} of a buffer of {base.size}",
+            "check its offset, shape and strides",
         )
     if is_written and flags & _READ_ONLY:
-        raise TargetError(f"{name} is in a READ_ONLY buffer; use full_like, or a READ_WRITE one")
+        raise TargetError(f"{name} is in a READ_ONLY buffer", "use full_like, or a READ_WRITE one")
     return View(queue, base, _host_address(base, flags), geometry, x.events)
 
 
@@ -122,7 +122,8 @@ def check_size(queue: Any, size: int) -> None:
     if size > (limit := queue.device.max_mem_alloc_size):
         raise DeviceMemoryError(
             f"{size} bytes are over the limit of {limit} for one buffer on "
-            f"{queue.device.name.strip()}; split the array, or use a smaller dtype"
+            f"{queue.device.name.strip()}",
+            "split the array, or use a smaller dtype",
         )
 
 

@@ -24,16 +24,10 @@ def _is_symbolic_size(size: Any) -> bool:
     return is_instance(size, "torch:SymInt")
 
 
-def _worker_count() -> int:
-    loading = sys.modules.get("torch.utils.data")
-    worker = loading and loading.get_worker_info()
-    return worker.num_workers if worker else 0
-
-
 declare(
     Declaration(
         "torch",
-        f"{__name__}.backend:BACKEND",
+        f"{__name__}.kind:KIND",
         owns=lambda x: is_instance(x, "torch:Tensor"),
         primitives=tuple(PRIMITIVES),
         dtypes=DTYPE_NAMES,
@@ -43,6 +37,5 @@ declare(
         is_device=lambda device: is_instance(device, "torch:device"),
         is_dtype=lambda dtype: is_instance(dtype, "torch:dtype"),
         is_symbolic_size=_is_symbolic_size,
-        worker_count=_worker_count,
     )
 )

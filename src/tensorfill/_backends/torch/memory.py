@@ -8,12 +8,13 @@ import torch
 from tensorfill import _native
 from tensorfill._backends.torch import private, tensors
 from tensorfill._errors import DeviceError
-from tensorfill._frameworks.torch.transport import MIN_SHARED_BYTES
-from tensorfill._types import Array, DType, Shape, Tensor
+from tensorfill._types import Array, Device, DType, Shape, Tensor
 
 CPU = torch.device("cpu")
 # Stands for the CPU in a DataLoader's worker, which would otherwise copy a result to send it.
 SHARED_MEMORY = "shared memory"
+# From here on, sending a tensor through a loader's pipe takes longer than passing a descriptor.
+MIN_SHARED_BYTES = 512 << 10
 # From here on malloc maps fresh pages for every tensor, and recycled ones are several times
 # faster. The price is that torch cannot grow memory which it did not allocate.
 _MIN_RECYCLED_BYTES = 32 << 20
@@ -23,7 +24,7 @@ _makers: dict[DType, Any] = {}
 
 
 def empty(
-    shape: Shape, dtype: DType, device: Any, axes: Shape | None = None, **options: Any
+    shape: Shape, dtype: DType, device: Device, axes: Shape | None = None, **options: Any
 ) -> Tensor:
     """`axes` give the memory order, outermost first."""
     own = tensors.torch_dtype(dtype)
@@ -54,7 +55,7 @@ def _memory_of(tensor: Tensor) -> Array:
     return array
 
 
-def stage(shape: Shape, dtype: DType, device: Any, axes: Shape | None) -> Array:
+def stage(shape: Shape, dtype: DType, device: Device, axes: Shape | None) -> Array:
     """Host memory for a result on `device`. If torch allocated it, its base is the tensor."""
     size = math.prod(shape) * dtype.itemsize
     if not private.is_intercepted():
@@ -77,11 +78,11 @@ def _new_shared(shape: Shape, dtype: DType, size: int) -> Tensor:
     return empty((0,), dtype, CPU).set_(storage, 0, shape)
 
 
-def real_device(device: Any) -> Any:
+def real_device(device: Device) -> Device:
     return CPU if device is SHARED_MEMORY else device
 
 
-def move(tensor: Tensor, device: Any) -> Tensor:
+def move(tensor: Tensor, device: Device) -> Tensor:
     device = real_device(device)
     if (device is CPU and tensor.is_cpu) or tensor.device == device:
         return tensor

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorfill._dispatch.items import Items
+from tensorfill._dispatch.items import ItemSequence
 from tensorfill._geometry.placement import Placement
 from tensorfill._types import Tensor
 
 
-def alternating_sizes(items: Items, placement: Placement) -> tuple[list[Tensor], list[int]] | None:
+def alternating_sizes(
+    items: ItemSequence, placement: Placement
+) -> tuple[list[Tensor], list[int]] | None:
     """The items in the order of their addresses, and the sizes of gap, item, gap ... item, gap.
 
     None unless the batch is of the kind above.

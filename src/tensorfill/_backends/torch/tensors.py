@@ -9,7 +9,7 @@ import torch
 
 from tensorfill import _native
 from tensorfill._backends.torch import DTYPE_NAMES, private
-from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._errors import Advice, TargetError, UnsupportedError
 from tensorfill._imports import load
 from tensorfill._types import Array, DType, Tensor
 from tensorfill._values.dtypes import NUMERIC_FAMILIES, as_dtype
@@ -29,12 +29,15 @@ _RARE_DTYPES = {
     if dtype.name.startswith(("float8", "uint16", "uint32", "uint64", "complex32"))
 }
 
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise UnsupportedError(f"torch {torch.__version__} is too old", "install torch 2.10 or later")
+
 # Other subclasses may redefine what their bytes mean.
 EXACT_TYPES = (torch.Tensor, torch.nn.Parameter)
 READER = _native.TensorReader(
     EXACT_TYPES,
     _NUMPY_DTYPES,
-    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+    torch.Tensor.__dlpack_c_exchange_api__,
 )
 
 
@@ -43,8 +46,8 @@ def numpy_dtype(dtype: Any) -> DType:
         return _NUMPY_DTYPES[dtype]
     except KeyError:
         raise UnsupportedError(
-            f"{dtype} does not hold one plain number an element; view it as integers "
-            "(a quantized value is tensorfill.Quantized)"
+            f"{dtype} does not hold one plain number an element",
+            "view it as integers (a quantized value is tensorfill.Quantized)",
         ) from None
 
 
@@ -59,7 +62,9 @@ def torch_dtype(dtype: DType) -> Any:
         return _TORCH_DTYPES[dtype]
     except KeyError:
         raise UnsupportedError(
-            f"torch has no {dtype}; use like='numpy', or another dtype"
+            f"torch has no {dtype}",
+            "use another dtype",
+            Advice("gives a NumPy array", "like", "numpy"),
         ) from None
 
 
@@ -71,10 +76,16 @@ def host_view(x: Tensor) -> Array | None:
     return None if x.requires_grad or private.is_intercepted() else READER.view(x, False)
 
 
+def check_readable(x: Tensor) -> None:
+    if x.layout is not torch.strided:
+        raise UnsupportedError(f"a {x.layout} tensor cannot be padded or filled", "call to_dense()")
+    check_storage(x)
+
+
 def check_storage(x: Tensor) -> None:
     """Torch's own kernels would go past the end of a storage that was shrunk, as FSDP does."""
     if not torch.jit.is_tracing() and READER.outgrows_storage(x):
-        raise TargetError("the tensor's storage was freed or shrunk; resize the storage first")
+        raise TargetError("the tensor's storage was freed or shrunk", "resize the storage first")
 
 
 def is_traced(x: Tensor) -> bool:
@@ -107,8 +118,8 @@ def to_numpy(x: Tensor) -> Array:
     """The values, in the tensor's own memory where that is possible."""
     if is_traced(x):
         raise UnsupportedError(
-            "a traced tensor has no values yet, and this argument needs them; "
-            "pass a Python number or a list, or make the call outside the traced function"
+            "a traced tensor has no values yet, and this argument needs them",
+            "pass a Python number or a list, or make the call outside the traced function",
         )
     if (array := READER.view(x, False)) is not None:
         return array

@@ -13,7 +13,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from tensorfill._backends.torch import private
 from tensorfill._errors import TensorfillError, UnsupportedError, a_type
-from tensorfill._frameworks.entry import FUNCTIONS, RECORDS
+from tensorfill._frameworks.traced import FUNCTIONS, RECORDS
 from tensorfill._values.quantized import Quantized
 from tensorfill._values.symbols import HIGHEST, LOWEST
 
@@ -157,7 +157,7 @@ def _outline(result: Any, tensors: list[Any], is_part: bool = False) -> Any:
         return result.item()
     if result is None or type(result) in _PYTHON_DTYPES:
         return result
-    raise UnsupportedError(f"its result is {a_type(result)}; ask for a tensor with like='torch'")
+    raise UnsupportedError(f"its result is {a_type(result)}", "ask for a tensor with like='torch'")
 
 
 def _rebuild(outline: Any, tensors: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:

@@ -1,13 +1,13 @@
 """The BlockMask of flex_attention. It is slow to import, so this loads on first use."""
 
 from functools import partial
-from typing import Any
 
 import torch
 from torch.nn.attention.flex_attention import BlockMask
 
-from tensorfill._masks.intervals import Blocks
-from tensorfill._types import Tensor
+from tensorfill._backends.torch.memory import real_device
+from tensorfill._geometry.blocks import Blocks
+from tensorfill._types import Device, Tensor
 
 
 def _is_visible(
@@ -16,7 +16,8 @@ def _is_visible(
     return (key >= starts[row, query]) & (key < stops[row, query])
 
 
-def block_mask(blocks: Blocks, device: Any) -> BlockMask:
+def block_mask(blocks: Blocks, device: Device) -> BlockMask:
+    device = real_device(device)
     starts, stops = (torch.from_numpy(each).to(device) for each in (blocks.starts, blocks.stops))
     lists = blocks.partial_by_query, blocks.full_by_query, blocks.partial_by_key, blocks.full_by_key
     size = starts.shape[1]

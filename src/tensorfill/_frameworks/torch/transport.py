@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorfill._backends.torch import tensors
+from tensorfill._backends.torch import memory, tensors
+from tensorfill._dispatch.kind import Destination
 from tensorfill._types import Array, Shape, Tensor
 
-# From here on, the pipe's copies take longer than passing a descriptor.
-MIN_SHARED_BYTES = 512 << 10
 # Below this, finding a tensor's range takes longer than sending it whole.
 _MIN_NARROWED_BYTES = 16 << 10
 # Containers below this depth are left to torch, which also copes with one that holds itself.
@@ -87,7 +86,7 @@ def _replace_small_tensors(value: Any, depth: int, seen: dict[int, Any]) -> Any:
 def _stand_in(tensor: Tensor) -> Any:
     """Only a tensor that is nothing but its values may travel as bytes."""
     array = None if tensor.requires_grad else tensors.READER.view(tensor, False)
-    if array is None or array.nbytes >= MIN_SHARED_BYTES or not array.flags.c_contiguous:
+    if array is None or array.nbytes >= memory.MIN_SHARED_BYTES or not array.flags.c_contiguous:
         return tensor
     return _AsBytes(array, tensor.dtype)
 
@@ -95,6 +94,12 @@ def _stand_in(tensor: Tensor) -> Any:
 def _reduce(batch: Any) -> tuple[Any, ...]:
     kind = dict if isinstance(batch, dict) else tuple
     return kind, (_replace_small_tensors(kind(batch), 0, {}),)
+
+
+def in_shared_memory(destination: Destination) -> Destination:
+    """Where a worker builds a result, so that sending it needs no further copy."""
+    is_on_cpu = destination.device is memory.CPU
+    return Destination(destination.kind, memory.SHARED_MEMORY) if is_on_cpu else destination
 
 
 def wrap(batch: dict[Any, Any] | tuple[Any, ...]) -> Any:

@@ -8,15 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._dispatch.items import RAGGED_INSIDE
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, a_type, quote
+from tensorfill._dispatch.items import RAGGED_INSIDE, Runs
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, Where, a_type, quote
 from tensorfill._sources.arrow.exporters import derives_from
 from tensorfill._sources.arrow.levels import as_axes, even_size, join, rows_as_arrays
-from tensorfill._sources.arrow.libraries import Chunks, Source, Table, is_known_column, open_source
+from tensorfill._sources.arrow.libraries import (
+    Chunks,
+    Content,
+    Null,
+    Table,
+    is_known_column,
+    open_content,
+)
 from tensorfill._sources.arrow.walk import (
     Nested,
     NullError,
     check_sizes,
+    may_have_nulls,
+    null_rows,
     python_rows,
     read_rows,
     try_number_lists,
@@ -25,9 +34,6 @@ from tensorfill._types import Array
 from tensorfill._values.conversion import convert
 from tensorfill._values.inference import choose_dtype
 from tensorfill._values.nested import Elements, read_nested, unbox_rows
-
-# Flat values, and where each row starts and stops in them.
-Segment = tuple[Array, Array, Array]
 
 
 def _read_chunks(column: Chunks) -> list[Nested]:
@@ -42,37 +48,37 @@ def _read_chunks(column: Chunks) -> list[Nested]:
     return chunks or [read_rows(column.schema, None, range(0))]
 
 
-def _null_in_row(null: NullError) -> FillValueError:
-    row, *position = null.args
-    where = f"has a null at position {position[0]}" if position else "is null"
-    return FillValueError(f"row {row} {where}; replace it with fill_null, or drop the row")
+def _null_in_row(row: int, *position: int) -> FillValueError:
+    reason = f"has a null at position {position[0]}" if position else "is null"
+    return FillValueError(
+        reason, "replace it with fill_null", "drop the row", where=Where("row", (row,))
+    )
 
 
-def _open_column(column: Any) -> Source:
-    try:
-        source = open_source(column)
-    except NullError as null:
-        raise _null_in_row(null) from None
-    if isinstance(source, Table):
+def _open_column(column: Any) -> Content:
+    content = open_content(column)
+    if isinstance(content, Null):
+        raise _null_in_row(content.row)
+    if isinstance(content, Table):
         raise UnsupportedError(
-            f"{a_type(column)} is a whole table; pick a column, or give the table to Collator"
+            f"{a_type(column)} is a whole table", "pick a column, or give the table to Collator"
         )
-    return source
+    return content
 
 
-def _read_lists(source: Any) -> list[Nested] | None:
+def _read_lists(content: Any) -> list[Nested] | None:
     """Return chunks that each have a level of offsets, or None if the rows are Python objects."""
     try:
-        if isinstance(source, list):
+        if isinstance(content, list):
             return None
-        if isinstance(source, np.ndarray) and source.dtype.kind == "O":
-            for index, row in enumerate(source):
+        if isinstance(content, np.ndarray) and content.dtype.kind == "O":
+            for index, row in enumerate(content):
                 if row is None:
                     raise NullError(index)
             return None
-        chunks = _read_chunks(source) if isinstance(source, Chunks) else [(source, [])]
+        chunks = _read_chunks(content) if isinstance(content, Chunks) else [(content, [])]
     except NullError as null:
-        raise _null_in_row(null) from None
+        raise _null_in_row(*null.args) from None
     values, levels = chunks[0]
     if levels:
         for _, levels in chunks:
@@ -82,7 +88,7 @@ def _read_lists(source: Any) -> list[Nested] | None:
         return [_with_first_level(values) for values, _ in chunks]
     if not any(len(values) for values, _ in chunks):
         return None
-    raise UnsupportedError(f"a column of {values.dtype} has no rows to pad; give a list array")
+    raise UnsupportedError(f"a column of {values.dtype} has no rows to pad", "give a list array")
 
 
 def _with_first_level(rows: Array) -> Nested:
@@ -90,42 +96,42 @@ def _with_first_level(rows: Array) -> Nested:
     return rows.reshape(count * size, *inner), [np.arange(count + 1, dtype=np.int64) * size]
 
 
-def _segments_of(chunk: Nested) -> list[Segment]:
+def _runs_of(chunk: Nested) -> list[Runs]:
     values, (outer, *inner) = chunk
     if (flat := as_axes(values, inner)) is not None:
-        return [(flat, outer[:-1], outer[1:])]
+        return [Runs(flat, outer[:-1], outer[1:])]
     if (rows := rows_as_arrays(chunk)) is None:
-        raise UnsupportedError(f"the inner lists of a row differ in length; {RAGGED_INSIDE}")
-    return [(row, np.zeros(1, np.int64), np.full(1, len(row), np.int64)) for row in rows]
+        raise UnsupportedError("the inner lists of a row differ in length", RAGGED_INSIDE)
+    return [Runs(row, np.zeros(1, np.int64), np.full(1, len(row), np.int64)) for row in rows]
 
 
-def read_segments(column: Any) -> list[Segment] | None:
-    """Return a list column's rows as one or more segments of one dtype.
+def read_runs(column: Any) -> list[Runs] | None:
+    """Return a list column's rows as one or more parts of one dtype.
 
     Each row must be rectangular. None means that the rows are Python objects, or hold nothing that
     has a type, and that `to_list` gives them.
     """
-    source = _open_column(column)
-    if isinstance(source, Chunks):
-        segments = []
-        for array in source.arrays:
-            if (segment := try_number_lists(source.schema, array)) is None:
+    content = _open_column(column)
+    if isinstance(content, Chunks):
+        parts = []
+        for array in content.arrays:
+            if (part := try_number_lists(content.schema, array)) is None:
                 break
-            segments.append(segment)
-        if 0 < len(segments) == len(source.arrays):
-            return segments
-    if (chunks := _read_lists(source)) is None:
+            parts.append(part)
+        if 0 < len(parts) == len(content.arrays):
+            return parts
+    if (chunks := _read_lists(content)) is None:
         return None
     if chunks[0][0].dtype.kind == "O" and not any(values.size for values, _ in chunks):
         return None
     if len(chunks) == 1:
-        return _segments_of(chunks[0])
+        return _runs_of(chunks[0])
     # Each chunk of text has its own width.
     dtype = np.result_type(*{values.dtype for values, _ in chunks})
     chunks = [(values.astype(dtype, copy=False), levels) for values, levels in chunks]
     if len(chunks[0][1]) > 1:  # A chunk without elements cannot show how long inner lists are.
         chunks = [join(chunks)]
-    return [segment for chunk in chunks for segment in _segments_of(chunk)]
+    return [part for chunk in chunks for part in _runs_of(chunk)]
 
 
 def read_levels(column: Any) -> tuple[Array, list[Array]] | None:
@@ -151,15 +157,12 @@ def _read_part(part: Any) -> Array | None:
 
 
 def _stack_rows(rows: list[Any]) -> Array:
-    try:
-        found = read_nested(rows, _read_part)
-    except ShapeError as error:
-        raise ShapeError(f"the column {error}") from None
+    found = read_nested(rows, _read_part, Where("the column"))
     return _converted(found, choose_dtype([found]) or np.dtype(float))
 
 
 def _converted(values: Array | Elements, dtype: np.dtype[Any]) -> Array:
-    return convert(values, dtype, "exact", _read_part, lambda at, text: f"row {at[0]}: {text}")
+    return convert(values, dtype, "exact", _read_part, lambda at: Where("row", at[:1]))
 
 
 def _join_columns(columns: list[tuple[Any, Any]], table: Any) -> Array:
@@ -168,7 +171,9 @@ def _join_columns(columns: list[tuple[Any, Any]], table: Any) -> Array:
     arrays = [_read_array(column) for _, column in columns]
     for (name, _), array in zip(columns, arrays, strict=True):
         if array.ndim != 1:
-            raise UnsupportedError(f"column {quote(name)} holds lists; pick a column of the table")
+            raise UnsupportedError(
+                f"column {quote(name)} holds lists", "pick a column of the table"
+            )
     dtype = choose_dtype(arrays)
     assert dtype is not None
     return np.stack([_converted(array, dtype) for array in arrays], axis=1)
@@ -181,16 +186,18 @@ def _read_array(x: Any) -> Array:
         dtypes = set(x.dtypes)
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
             return np.asarray(x)  # This needs no copy, and no call for each column.
-    source = open_source(x)
-    if isinstance(source, Table):
-        if source.columns is None:
-            raise UnsupportedError(f"{a_type(x)} with a format has only rows; pick a column")
-        return _join_columns(source.columns, x)
-    if not isinstance(source, Chunks):
-        rows = unbox_rows(source)
+    content = open_content(x)
+    if isinstance(content, Table):
+        if content.columns is None:
+            raise UnsupportedError(f"{a_type(x)} with a format has only rows", "pick a column")
+        return _join_columns(content.columns, x)
+    if isinstance(content, Null):
+        raise NullError(content.row)
+    if not isinstance(content, Chunks):
+        rows = unbox_rows(content)
         return _stack_rows(rows) if isinstance(rows, list) else np.asarray(rows)
-    if (array := as_axes(*join(_read_chunks(source)))) is None:
-        raise ShapeError(f"the lists of the {type(x).__name__} differ in length; use pad_batch")
+    if (array := as_axes(*join(_read_chunks(content)))) is None:
+        raise ShapeError(f"the lists of the {type(x).__name__} differ in length", "use pad_batch")
     return array if array.size or array.dtype.kind != "O" else np.empty(array.shape)
 
 
@@ -200,34 +207,49 @@ def read_array(x: Any) -> Array:
         return _read_array(x)
     except NullError:
         raise UnsupportedError(
-            f"the {type(x).__name__} has nulls; replace or drop them first"
+            f"the {type(x).__name__} has nulls", "replace or drop them first"
         ) from None
 
 
 def read_columns(x: Any) -> dict[Any, Any] | None:
     """Return a table's columns by name. None means that `x` is no table, or has only rows."""
-    source = None if is_known_column(type(x)) else open_source(x)
-    if not isinstance(source, Table) or source.columns is None:
+    content = None if is_known_column(type(x)) else open_content(x)
+    if not isinstance(content, Table) or content.columns is None:
         return None
-    columns = dict(source.columns)
-    if len(columns) < len(source.columns):
-        names = [name for name, _ in source.columns]
+    columns = dict(content.columns)
+    if len(columns) < len(content.columns):
+        names = [name for name, _ in content.columns]
         repeated = next(name for name in columns if names.count(name) > 1)
-        raise ShapeError(f"the table has several columns named {quote(repeated)}; rename them")
+        raise ShapeError(f"the table has several columns named {quote(repeated)}", "rename them")
     return columns
 
 
-def _python_rows(schema: Any, array: Any, rows: range) -> list[Any]:
-    """Return the rows with None for each null one, which halving the range finds."""
+def read_numbers(x: Any) -> Array | None:
+    """Return a column as an array, or None if its rows are uneven, have nulls or are objects."""
+    content = open_content(x)
+    if not isinstance(content, Chunks):
+        return content if isinstance(content, np.ndarray) else None
+    if any(may_have_nulls(content.schema, array) for array in content.arrays):
+        return None
+    return as_axes(*join(_read_chunks(content)))
+
+
+def read_nulls(x: Any) -> Array | None:
+    """Return for each row whether it is null, or None if the column is not Arrow data."""
+    content = open_content(x)
+    if not (isinstance(content, Chunks) and content.arrays):
+        return None
+    return np.concatenate([null_rows(content.schema, x, range(len(x))) for x in content.arrays])
+
+
+def _python_rows(schema: Any, array: Any) -> list[Any]:
+    """Return the rows, with None for each null one."""
+    is_null = null_rows(schema, array, range(len(array)))
     try:
-        return python_rows(read_rows(schema, array, rows))
-    except NullError as null:
-        if len(null.args) > 1:
-            raise UnsupportedError("a list in the column has nulls; replace them first") from None
-    if len(rows) == 1:
-        return [None]
-    half = len(rows) // 2
-    return _python_rows(schema, array, rows[:half]) + _python_rows(schema, array, rows[half:])
+        rows = iter(python_rows(read_rows(schema, array, np.flatnonzero(~is_null))))
+    except NullError:
+        raise UnsupportedError("a row of the column has nulls", "replace them first") from None
+    return [None if each else next(rows) for each in is_null]
 
 
 def to_list(column: Any) -> list[Any]:
@@ -237,11 +259,7 @@ def to_list(column: Any) -> list[Any]:
             if hasattr(column, method):
                 return list(map(unbox_rows, getattr(column, method)()))
         return list(column)
-    source = open_source(column)
-    if not isinstance(source, Chunks):
-        raise UnsupportedError(f"{a_type(column)} is a whole table; pick a column")
-    return [
-        row
-        for array in source.arrays
-        for row in _python_rows(source.schema, array, range(len(array)))
-    ]
+    content = open_content(column)
+    if not isinstance(content, Chunks):
+        raise UnsupportedError(f"{a_type(column)} is a whole table", "pick a column")
+    return [row for array in content.arrays for row in _python_rows(content.schema, array)]

@@ -90,7 +90,9 @@ def _text(format: str, array: Any, picks: Picks) -> Array:
     try:
         return text_array([item.decode() for item in items], str)
     except UnicodeDecodeError:
-        raise UnsupportedError("an Arrow string is not UTF-8; cast the column to binary") from None
+        raise UnsupportedError(
+            "an Arrow string is not UTF-8", "cast the column to binary"
+        ) from None
 
 
 def _decimals(parameters: str, array: Any, picks: Picks) -> Array:
@@ -103,7 +105,7 @@ def _decimals(parameters: str, array: Any, picks: Picks) -> Array:
 def _times_of_day(code: str, array: Any, picks: Picks) -> Array:
     ticks = pick_numbers(array, 1, INT32 if code in "sm" else INT64, picks)
     if code == "n" and (ticks % 1000).any():
-        raise UnsupportedError("datetime.time has no nanoseconds; cast the column to a duration")
+        raise UnsupportedError("datetime.time has no nanoseconds", "cast the column to a duration")
     durations = ticks.astype(f"m8[{_UNITS[code]}]").astype("m8[us]").tolist()
     return object_array([(datetime.datetime.min + each).time() for each in durations])
 
@@ -128,4 +130,4 @@ def read_leaf(format: str, array: Any, picks: Picks) -> Array:
             return pick_numbers(array, 1, INT32, picks).astype("M8[D]")
         case "tts" | "ttm" | "ttu" | "ttn":
             return _times_of_day(kind[-1], array, picks)
-    raise UnsupportedError(f"Arrow's type {format!r} has no NumPy dtype; cast the column first")
+    raise UnsupportedError(f"Arrow's type {format!r} has no NumPy dtype", "cast the column first")

@@ -14,7 +14,7 @@ import numpy as np
 from tensorfill._errors import UnsupportedError, a_type
 from tensorfill._sources.arrow.exporters import derives_from
 from tensorfill._sources.arrow.leaves import text_array
-from tensorfill._sources.arrow.walk import NullError, first_null
+from tensorfill._sources.arrow.walk import first_null
 from tensorfill._types import Array
 
 # `datasets` returns these features as they are stored. It decodes others, such as images.
@@ -35,8 +35,14 @@ class Table(NamedTuple):
     columns: list[tuple[Any, Any]] | None
 
 
+class Null(NamedTuple):
+    """Stands for a column that has a null and no Arrow data."""
+
+    row: int
+
+
 # A list holds the rows of a column that exists only as Python objects.
-Source = Chunks | Table | Array | list[Any]
+Content = Chunks | Table | Null | Array | list[Any]
 
 
 def _import_chunks(x: Any) -> Chunks:
@@ -51,13 +57,13 @@ def _import_chunks(x: Any) -> Chunks:
         raise UnsupportedError(f"{a_type(x)} gives no readable Arrow data: {error}") from error
 
 
-def _open_unknown(x: Any) -> Source:
+def _open_unknown(x: Any) -> Content:
     """Arrow exports a table as a column of structs, so that is what an unknown one stands for."""
     schema, chunks = _import_chunks(x)
     if schema.format != "+s":
         return Chunks(schema, chunks)
     if any(first_null(schema, each, range(len(each))) is not None for each in chunks):
-        raise UnsupportedError(f"the {type(x).__name__} has nulls; replace or drop them first")
+        raise UnsupportedError(f"the {type(x).__name__} has nulls", "replace or drop them first")
     columns = []
     for index, field in enumerate(schema.children):
         # A field's own offset and length ignore any slicing of the struct.
@@ -66,12 +72,12 @@ def _open_unknown(x: Any) -> Source:
     return Table(columns)
 
 
-def _open_polars_column(series: Any) -> Source:
+def _open_polars_column(series: Any) -> Content:
     # Polars would export Python objects as their addresses, and leak a reference to each.
     return np.asarray(series) if series.dtype.is_object() else _import_chunks(series)
 
 
-def _open_pandas_column(column: Any) -> Source:
+def _open_pandas_column(column: Any) -> Content:
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         return np.asarray(column)
@@ -81,13 +87,13 @@ def _open_pandas_column(column: Any) -> Source:
     if derives_from(type(array), "pandas.arrays", "NumpyExtensionArray"):
         return np.asarray(array)
     if (missing := np.asarray(array.isna())).any():
-        raise NullError(int(missing.argmax()))
+        return Null(int(missing.argmax()))
     values = np.asarray(array, getattr(dtype, "numpy_dtype", None))
     is_text = values.dtype.kind == "O" and set(map(type, values)) <= {str}
     return text_array(values.tolist(), str) if is_text else values
 
 
-def _open_dataset(dataset: Any) -> Source:
+def _open_dataset(dataset: Any) -> Content:
     format = dataset.format
     if format["type"] not in _STORED_FORMATS:
         return Table(None)
@@ -95,7 +101,7 @@ def _open_dataset(dataset: Any) -> Source:
     return Table([(name, dataset[name]) for name in names])
 
 
-def _open_dataset_column(column: Any) -> Source:
+def _open_dataset_column(column: Any) -> Content:
     dataset, feature = column.source, column.features
     while hasattr(feature, "feature"):
         feature = feature.feature
@@ -110,11 +116,11 @@ def _open_dataset_column(column: Any) -> Source:
     return _import_chunks(dataset.with_format("arrow")[column.column_name])
 
 
-def _open_pyarrow_table(table: Any) -> Source:
+def _open_pyarrow_table(table: Any) -> Content:
     return Table(list(zip(table.column_names, table.columns, strict=True)))
 
 
-_OPENERS: tuple[tuple[str, str, Callable[[Any], Source]], ...] = (
+_OPENERS: tuple[tuple[str, str, Callable[[Any], Content]], ...] = (
     ("pyarrow", "Array", _import_chunks),
     ("pyarrow", "ChunkedArray", _import_chunks),
     ("pyarrow", "Table", _open_pyarrow_table),
@@ -132,7 +138,7 @@ _COLUMN_OPENERS = (_import_chunks, _open_polars_column, _open_pandas_column, _op
 
 
 @lru_cache(maxsize=64)
-def _opener(kind: type) -> Callable[[Any], Source]:
+def _opener(kind: type) -> Callable[[Any], Content]:
     known = (opener for module, name, opener in _OPENERS if derives_from(kind, module, name))
     return next(known, _open_unknown)
 
@@ -141,7 +147,7 @@ def is_known_column(kind: type) -> bool:
     return _opener(kind) in _COLUMN_OPENERS
 
 
-def open_source(x: Any) -> Source:
-    """Return what an exporter holds. A null in a pandas column raises NullError here."""
+def open_content(x: Any) -> Content:
+    """Return what an exporter holds."""
     kind: type = type(x)
     return _opener(kind)(x)

@@ -3,33 +3,39 @@
 from typing import Any
 
 from tensorfill._dispatch.items import Runs
+from tensorfill._dispatch.owner import Source
 from tensorfill._sources.arrow import columns
 from tensorfill._sources.arrow.levels import as_axes
-from tensorfill._sources.exports import HostExport
 from tensorfill._types import Array
 
 
-class ArrowBackend(HostExport):
+class ArrowSource(Source):
     name = "arrow"
 
     def to_numpy(self, x: Any) -> Array:
         return columns.read_array(x)
 
-    def _runs(self, x: Any) -> list[Runs] | None:
-        segments = columns.read_segments(x)
-        return None if segments is None else [Runs(*segment) for segment in segments]
+    def numbers(self, x: Any) -> Array | None:
+        return columns.read_numbers(x)
 
-    def _levels(self, x: Any, depth: int) -> tuple[Array, list[Array]] | None:
+    def runs(self, x: Any) -> list[Runs] | None:
+        return columns.read_runs(x)
+
+    def null_rows(self, x: Any) -> Array:
+        found = columns.read_nulls(x)
+        return super().null_rows(x) if found is None else found
+
+    def levels(self, x: Any, depth: int) -> tuple[Array, list[Array]] | None:
         if (found := columns.read_levels(x)) is None:
             return None
         values = as_axes(found[0], found[1][depth:])
         return None if values is None else (values, found[1][:depth])
 
-    def _rows(self, x: Any) -> list[Any]:
+    def rows(self, x: Any) -> list[Any]:
         return columns.to_list(x)
 
-    def _columns(self, x: Any) -> dict[Any, Any] | None:
+    def columns(self, x: Any) -> dict[Any, Any] | None:
         return columns.read_columns(x)
 
 
-BACKEND = ArrowBackend()
+ARROW = ArrowSource()

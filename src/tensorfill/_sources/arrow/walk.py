@@ -1,4 +1,4 @@
-"""One walk down an Arrow array of any layout, which gathers its values and refuses its nulls.
+"""One walk down an Arrow array of any encoding, which gathers its values and refuses its nulls.
 
 Each layer passes on only the positions that its chosen rows use, so a null outside a slice, or in
 an unused entry of a dictionary, does no harm. `schema` is nanoarrow's CSchema, and `array` its
@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorfill._dispatch.fast_paths import enabled
+from tensorfill._dispatch.items import Runs
 from tensorfill._errors import ShapeError, UnsupportedError
 from tensorfill._sources.arrow.buffers import (
     INT32,
@@ -104,13 +106,14 @@ def _read_fixed_lists(schema: Any, array: Any, picks: Picks, size: int) -> Neste
     return values.reshape(len(picks), size, *values.shape[1:]), []
 
 
-def _read_runs(schema: Any, array: Any, picks: Picks) -> Nested:
-    runs: Picks = range(0)
-    if len(picks):
-        ends = array.child(0)
-        run_ends = read_leaf(schema.child(0).format, ends, range(len(ends)))
-        runs = np.searchsorted(run_ends, as_indices(picks) + array.offset, "right")
-    return read_rows(schema.child(1), _child(array, 1), runs)
+def _runs_at(schema: Any, array: Any, picks: Picks) -> Picks:
+    """Return which run each of the chosen rows of a run-end encoded array is in."""
+    if not len(picks):
+        return range(0)
+    ends = array.child(0)
+    run_ends = read_leaf(schema.child(0).format, ends, range(len(ends)))
+    runs: Array = np.searchsorted(run_ends, as_indices(picks) + array.offset, "right")
+    return runs
 
 
 def _read_structs(schema: Any, array: Any, picks: Picks) -> Array:
@@ -136,10 +139,10 @@ def _read_storage(schema: Any, array: Any, picks: Picks) -> Nested:
     if format.startswith("+w:"):
         return _read_fixed_lists(schema, array, picks, int(format[3:]))
     if format == "+r":
-        return _read_runs(schema, array, picks)
+        return read_rows(schema.child(1), _child(array, 1), _runs_at(schema, array, picks))
     if format == "+s":
         return _read_structs(schema, array, picks), []
-    raise UnsupportedError("an Arrow union has no one dtype; pick one of its members")
+    raise UnsupportedError("an Arrow union has no one dtype", "pick one of its members")
 
 
 def _apply_extension(metadata: dict[bytes, bytes], values: Array) -> Array:
@@ -148,9 +151,9 @@ def _apply_extension(metadata: dict[bytes, bytes], values: Array) -> Array:
         case b"arrow.bool8":
             return values.astype(bool)
         case b"arrow.fixed_shape_tensor":
-            layout = json.loads(metadata[b"ARROW:extension:metadata"])
-            order = layout.get("permutation") or range(len(layout["shape"]))
-            tensors = values.reshape(len(values), *layout["shape"])
+            tensor_type = json.loads(metadata[b"ARROW:extension:metadata"])
+            order = tensor_type.get("permutation") or range(len(tensor_type["shape"]))
+            tensors = values.reshape(len(values), *tensor_type["shape"])
             return tensors.transpose(0, *(axis + 1 for axis in order))
     return values
 
@@ -173,6 +176,31 @@ def first_null(schema: Any, array: Any, picks: Picks) -> int | None:
     return None if is_valid.all() else int(is_valid.argmin())
 
 
+def null_rows(schema: Any, array: Any, picks: Picks) -> Array:
+    """Return for each of the chosen rows whether it is null itself, whatever it encloses."""
+    is_null = np.full(len(picks), schema.format == "n")
+    if not len(picks) or schema.format == "n":
+        return is_null
+    _check_picks(array, picks)
+    if schema.format == "+r":
+        return null_rows(schema.child(1), array.child(1), _runs_at(schema, array, picks))
+    if first_null(schema, array, picks) is not None:
+        is_null = pick_bits(array, 0, picks) == 0
+    if schema.dictionary is not None:
+        entries = pick_numbers(array, 1, BUFFER_DTYPES[schema.format], picks)[~is_null]
+        is_null[~is_null] = null_rows(schema.dictionary, array.dictionary, entries.astype(INT64))
+    return is_null
+
+
+def may_have_nulls(schema: Any, array: Any) -> bool:
+    """Return whether there is a null at any depth, in the array's slice or outside it."""
+    if len(array) and first_null(schema, array, range(len(array))) is not None:
+        return True
+    if schema.dictionary is not None:
+        return may_have_nulls(schema.dictionary, array.dictionary)
+    return any(map(may_have_nulls, schema.children, array.children))
+
+
 def read_rows(schema: Any, array: Any, picks: Picks) -> Nested:
     """Return the chosen rows, or raise NullError if any has a null at any depth."""
     if len(picks):
@@ -185,14 +213,14 @@ def read_rows(schema: Any, array: Any, picks: Picks) -> Nested:
     return values, levels
 
 
-def try_number_lists(schema: Any, array: Any) -> tuple[Array, Array, Array] | None:
-    """Return the values, starts and stops of lists of numbers without nulls, or else None.
+def try_number_lists(schema: Any, array: Any) -> Runs | None:
+    """Return lists of numbers without nulls, or else None.
 
-    Token ids come in this layout, and `read_rows` would add a tenth to the time of padding them.
+    Token ids come in this form, and `read_rows` would add a tenth to the time of padding them.
     The caller checks the starts and stops.
     """
     offset_dtype = _OFFSET_DTYPES.get(schema.format)
-    if offset_dtype is None or array.null_count or not array.length:
+    if offset_dtype is None or array.null_count or not array.length or "read" not in enabled:
         return None
     element, child = schema.child(0), array.child(0)
     dtype = BUFFER_DTYPES.get(element.format)
@@ -200,7 +228,8 @@ def try_number_lists(schema: Any, array: Any) -> tuple[Array, Array, Array] | No
         return None
     first, start = array.offset, child.offset
     offsets = read_buffer(array, 1, offset_dtype, first, first + array.length + 1).astype(INT64)
-    return read_buffer(child, 1, dtype, start, start + child.length), offsets[:-1], offsets[1:]
+    values = read_buffer(child, 1, dtype, start, start + child.length)
+    return Runs(values, offsets[:-1], offsets[1:])
 
 
 def python_rows(nested: Nested) -> list[Any]:

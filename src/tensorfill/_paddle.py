@@ -4,9 +4,11 @@ import math
 from numbers import Integral
 from typing import Any
 
-from tensorfill._arguments.reading import as_tensor, read_integers, read_sizes
+from tensorfill._arguments.integers import read_integers, read_sizes
+from tensorfill._arguments.tensors import as_tensor
+from tensorfill._arguments.values import read_any_dtype
 from tensorfill._batch.ragged import Ragged
-from tensorfill._dispatch.select import backend_of, find_backend, find_destination
+from tensorfill._dispatch.select import asks_for_its_kind, find_destination, owner_of
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
 from tensorfill._fill.full import full_in
 from tensorfill._frameworks.entry import untraced
@@ -40,14 +42,14 @@ def _spelling(dtype: Any) -> Any:
         return dtype
     if dtype not in _DTYPE_CODES:
         codes = ", ".join(f"{code} ({name})" for code, name in _DTYPE_CODES.items())
-        raise UnsupportedError(f"dtype code {quote(dtype)} is no element type; they are {codes}")
+        raise UnsupportedError(f"dtype code {quote(dtype)} is no element type", f"they are {codes}")
     return _DTYPE_CODES[int(dtype)]
 
 
 def _first_element(tensor: Any) -> int:
     sizes = read_integers(tensor, "shape_tensor_list")
     if sizes.size == 0:
-        raise ShapeError("shape_tensor_list has an empty tensor; each gives one size")
+        raise ShapeError("shape_tensor_list has an empty tensor", "each gives one size")
     return int(sizes.flat[0])
 
 
@@ -109,8 +111,8 @@ def fill_constant(
     inputs = []
     if value_tensor is not None:
         value = as_tensor(value_tensor, "value_tensor")
-        if math.prod(given := backend_of(value).shape(value)) != 1:
-            raise FillValueError(f"value_tensor has shape {given}; it must have one element")
+        if math.prod(given := owner_of(value).shape(value)) != 1:
+            raise FillValueError(f"value_tensor has shape {given}", "it must have one element")
         inputs.append(value)
     elif str_value:
         value = str_value
@@ -169,7 +171,7 @@ def fill_constant_batch_size_like(
     (2, 3)
     """
     tensor = x.values if isinstance(x, Ragged) else as_tensor(x, "x")
-    given, sizes = list(backend_of(tensor).shape(tensor)), list(read_sizes(shape))
+    given, sizes = list(owner_of(tensor).shape(tensor)), list(read_sizes(shape))
     if isinstance(x, Ragged):
         given[0] = len(x)
     source = _index(input_dim_idx, "input_dim_idx", "x", len(given))
@@ -189,13 +191,7 @@ def _constant(
 ) -> Any:
     spelling = _spelling(dtype)
     # The first input that is not NumPy's gives its kind and device, as in full_like.
-    owners = ((tensor, find_backend(tensor)) for tensor in inputs)
-    kinds = (
-        tensor
-        for tensor, kind in owners
-        if kind and kind._has_own_result_type and kind.name != "cpu"
-    )
-    destination = find_destination(
-        like, "cpu" if force_cpu else device, spelling, next(kinds, None)
-    )
-    return full_in(destination, shape, value, spelling, "C", "truncate")
+    template = next(filter(asks_for_its_kind, inputs), None)
+    destination = find_destination(like, "cpu" if force_cpu else device, spelling, template)
+    chosen = None if spelling is None else read_any_dtype(spelling)
+    return full_in(destination, shape, value, chosen, "C", "truncate")

@@ -1,0 +1,80 @@
+"""The ways to combine items that have been read. Each plans a placement, and has it written."""
+
+from typing import Any
+
+from tensorfill._batch.items import Items
+from tensorfill._batch.options import PackOptions, PadOptions
+from tensorfill._batch.planning import plan_packing, plan_padding
+from tensorfill._batch.result import Batch
+from tensorfill._batch.writing import NO_PADDING, write_batch
+from tensorfill._dispatch.kind import Destination
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.placement import Placement
+from tensorfill._types import Cast, DType, Tensor
+
+_IN_ONE_ROW = PackOptions()
+
+
+def pad_items(
+    items: Items,
+    options: PadOptions,
+    fill_value: Any,
+    dtype: DType | None,
+    cast: Cast,
+    destination: Destination,
+    out: Tensor | None = None,
+    is_just_read: bool = False,
+) -> Batch[Any]:
+    placement, inner = plan_padding(items, options)
+    written, shape = inner or placement, placement.shape
+    values = write_batch(
+        items, written, shape, fill_value, dtype, cast, destination, out, is_just_read
+    )
+    return Batch(values, placement, options.has_columns, destination, inner)
+
+
+def pack_items(
+    items: Items,
+    options: PackOptions,
+    fill_value: Any,
+    dtype: DType | None,
+    cast: Cast,
+    destination: Destination,
+    is_just_read: bool = False,
+) -> Batch[Any]:
+    placement = plan_packing(items, options)
+    values = write_batch(
+        items, placement, placement.shape, fill_value, dtype, cast, destination, None, is_just_read
+    )
+    return Batch(values, placement, False, destination)
+
+
+def repack(
+    batch: Batch[Any], items: Items, fill_value: Any, dtype: DType | None, cast: Cast
+) -> Tensor:
+    """Put other items where those of a packed batch lie. They have the same lengths."""
+    shape, axes, packing = batch._placement
+    placement = Placement(shape := (*shape[:2], *(items.largest or ())[1:]), axes, packing)
+    return write_batch(items, placement, shape, fill_value, dtype, cast, batch._destination_for())
+
+
+def join_items(items: Items, dtype: DType | None, cast: Cast, destination: Destination) -> Tensor:
+    """Return the items end to end along their first axis."""
+    placement = plan_packing(items, _IN_ONE_ROW)
+    return write_batch(items, placement, placement.shape[1:], NO_PADDING, dtype, cast, destination)
+
+
+def stack_items(
+    items: Items, dtype: DType | None, cast: Cast, destination: Destination, advice: str
+) -> Tensor:
+    """As `join_items`, for items that each hold one value. `advice` is for values that differ."""
+    if items.largest is None or items.table.varying_axes or items.table.has_empty_items:
+        shapes = [shape[1:] for shape in items.shapes()]
+        for index, shape in enumerate(shapes):
+            if shape != shapes[0]:
+                raise ShapeError(
+                    f"sample {index} has shape {shape} and sample 0 has {shapes[0]}, and there "
+                    "is no pad value for it",
+                    advice,
+                )
+    return join_items(items, dtype, cast, destination)
