@@ -20,7 +20,7 @@ run: build
 	python examples/tour.py
 
 check: lint
-	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not slow" $(ARGS)
+	HYPOTHESIS_PROFILE=quick $(PYTEST) -m "not drivers and not slow and not release" $(ARGS)
 
 test: lint test-native test-python
 

@@ -40,11 +40,13 @@ __all__ = [
     "LOWEST",
     "Batch",
     "BatchSampler",
+    "BatchStream",
     "Collator",
     "DeviceError",
     "Field",
     "FillPlan",
     "FillValueError",
+    "PrefixBatch",
     "Quantized",
     "Ragged",
     "ShapeError",
@@ -66,6 +68,8 @@ __all__ = [
     "gl",
     "huggingface",
     "kernels",
+    "map_batches",
+    "merge_prefixes",
     "opencl",
     "pack_batch",
     "pad",
@@ -83,11 +87,15 @@ __all__ = [
 # These load on first use, so that they cost other users no import time.
 _LAZY = {
     "BatchSampler": "_sampling.sampler:BatchSampler",
+    "BatchStream": "_sampling.stream:BatchStream",
     "Collator": "_collate.collator:Collator",
     "Field": "_collate.field:Field",
+    "PrefixBatch": "_prefixes.result:PrefixBatch",
     "Quantized": "_values.quantized:Quantized",
     "full_file": "_large.file:full_file",
     "full_lazy": "_large.lazy:full_lazy",
+    "map_batches": "_inference.map_batches:map_batches",
+    "merge_prefixes": "_prefixes.merge_prefixes:merge_prefixes",
     **{name: name for name in ("extend", "gl", "huggingface", "opencl", "paddle", "texture")},
 }
 
@@ -95,9 +103,13 @@ if _typing.TYPE_CHECKING:
     from tensorfill import extend, gl, huggingface, opencl, paddle, texture
     from tensorfill._collate.collator import Collator
     from tensorfill._collate.field import Field
+    from tensorfill._inference.map_batches import map_batches
     from tensorfill._large.file import full_file
     from tensorfill._large.lazy import full_lazy
+    from tensorfill._prefixes.merge_prefixes import merge_prefixes
+    from tensorfill._prefixes.result import PrefixBatch
     from tensorfill._sampling.sampler import BatchSampler
+    from tensorfill._sampling.stream import BatchStream
     from tensorfill._values.quantized import Quantized
 else:
 
