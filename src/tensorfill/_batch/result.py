@@ -11,6 +11,7 @@ from tensorfill._dispatch.kind import Destination
 from tensorfill._dispatch.select import destination_of, find_destination, host, owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import traceable, traceable_record, untraced
+from tensorfill._frameworks.moving import move_values, pin_values
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import as_integer, as_size
 from tensorfill._masks import of_batches
@@ -396,6 +397,64 @@ class Batch(Generic[Values]):
         if expected[0] == 0 and placement.item_count:  # Empty items are in no row.
             return [select(values, np.zeros(shape[:2], bool))] * placement.item_count
         return split(values, placement.batch_windows())
+
+    @untraced
+    def to(self, device: Any, non_blocking: bool = False) -> "Batch[Any]":
+        """Return the batch with its values, and so all its members, on another device.
+
+        Accelerate and Lightning call this for a batch that a loader yields.
+
+        Parameters
+        ----------
+        device : str or device
+            As for `full`. So a device of torch makes a NumPy batch torch's.
+        non_blocking : bool, default False
+            As for torch's `Tensor.to`.
+
+        Returns
+        -------
+        Batch
+            It shares the values if they are there already, and keeps their gradient.
+
+        Raises
+        ------
+        DeviceError
+            The device is unknown or missing.
+        UnsupportedError
+            The device is another library's, and the values have a gradient or are traced.
+
+        Examples
+        --------
+        >>> tensorfill.pad_batch([[1, 2], [3]]).to("meta").mask().device
+        device(type='meta')
+        """
+        return self._with_values(*move_values(self.values, device, non_blocking))
+
+    @untraced
+    def pin_memory(self) -> "Batch[Values]":
+        """Return the batch with its values in page-locked memory, which a GPU reads faster.
+
+        A DataLoader with ``pin_memory=True`` calls this.
+
+        Returns
+        -------
+        Batch
+            Only a torch tensor on the CPU is pinned. Other values stay as they are.
+
+        Raises
+        ------
+        DeviceError
+            Torch has no accelerator to pin memory for.
+
+        Examples
+        --------
+        >>> tensorfill.pad_batch([[1, 2], [3]]).pin_memory().lengths
+        array([2, 1])
+        """
+        return self._with_values(pin_values(self.values), None)
+
+    def _with_values(self, values: Any, destination: Destination | None) -> "Batch[Any]":
+        return Batch(values, self._placement, self._has_columns, destination, self._inner)
 
     def __repr__(self) -> str:
         dtype = owner_of(self.values).dtype(self.values)
