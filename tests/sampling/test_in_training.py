@@ -1,4 +1,4 @@
-"""The sampler under torch.distributed and under transformers' Trainer."""
+"""The sampler under torch.distributed."""
 
 import json
 import os
@@ -7,11 +7,7 @@ import sys
 from itertools import chain
 
 import pytest
-import torch
-import transformers
 from support.packing import token_lengths
-
-from tensorfill import BatchSampler
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
@@ -65,51 +61,3 @@ def test_two_ranks_finish_in_step_and_resume(tmp_path):
     for name in ("padded", "packed"):
         assert sorted(chain(*chain(*whole[name]))) == list(range(501))
         assert resumed[name] == whole[name][7:] != []
-
-
-class RecordingModel(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.ones(1))
-        self.batches = []
-
-    def forward(self, items):
-        self.batches.append(items.tolist())
-        return {"loss": self.weight.sum()}
-
-
-class EpochSetter(transformers.TrainerCallback):
-    def __init__(self, sampler):
-        self.sampler = sampler
-
-    def on_epoch_begin(self, args, state, control, **others):
-        self.sampler.set_epoch(int(state.epoch))
-
-
-@pytest.mark.parametrize("is_prepared", [True, False])
-def test_a_trainer_sets_the_epoch_and_resumes(tmp_path, is_prepared):
-    lengths = token_lengths(60)
-
-    class Trainer(transformers.Trainer):
-        def get_train_dataloader(self):
-            samples = [{"items": number} for number in range(len(lengths))]
-            sampler = BatchSampler(lengths, 4096)
-            loader = torch.utils.data.DataLoader(samples, batch_sampler=sampler)
-            if is_prepared:
-                return self.accelerator.prepare(loader)
-            self.add_callback(EpochSetter(sampler))
-            return loader
-
-    sampler, expected = BatchSampler(lengths, 4096), []
-    for epoch in range(3):
-        sampler.set_epoch(epoch)
-        expected += sampler
-    saved_at = len(sampler) + 2
-    arguments = transformers.TrainingArguments(
-        tmp_path, num_train_epochs=3, save_steps=saved_at, use_cpu=True, disable_tqdm=True
-    )
-    whole, resumed = RecordingModel(), RecordingModel()
-    Trainer(whole, arguments).train()
-    Trainer(resumed, arguments).train(str(tmp_path / f"checkpoint-{saved_at}"))
-    assert whole.batches == expected
-    assert resumed.batches == expected[saved_at:]

@@ -4,6 +4,7 @@ import json
 import pickle
 from itertools import chain
 
+import datasets
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -183,7 +184,7 @@ def test_a_resumed_epoch_is_the_rest_of_it():
 )
 def test_a_refused_epoch_changes_nothing(epoch, skip, message):
     sampler = BatchSampler([4] * 6, 8)
-    before = list(sampler)
+    before = epoch_of(sampler, 0)
     with pytest.raises(ShapeError, match=message):
         sampler.set_epoch(epoch, skip=skip)
     assert list(sampler) == before
@@ -203,10 +204,29 @@ def test_forms_of_lengths(convert):
     assert list(BatchSampler(convert(lengths), 4096)) == list(BatchSampler(lengths, 4096))
 
 
+@pytest.mark.parametrize("convert", [list, np.array, torch.tensor, pd.DataFrame])
+def test_an_item_counts_as_its_longest_field(convert):
+    table = token_lengths(150).reshape(50, 3)
+    assert list(BatchSampler(convert(table.tolist()), 4096)) == list(
+        BatchSampler(table.max(1), 4096)
+    )
+
+
+def dataset_column(rows):
+    return datasets.Dataset.from_dict({"input_ids": rows})["input_ids"]
+
+
+@pytest.mark.parametrize("rows", [[[5, 6, 7], [8]], [[5] * 40] * 2], ids=["ragged", "padded"])
+@pytest.mark.parametrize("convert", [list, pa.array, pd.Series, dataset_column])
+def test_token_ids_are_not_taken_for_lengths(convert, rows):
+    with pytest.raises(ShapeError, match=r"not their lengths; .*\[len\(ids\) for ids in"):
+        BatchSampler(convert(rows), 512)
+
+
 def test_later_changes_to_the_lengths_are_not_seen():
     lengths = token_lengths(50)
     sampler = BatchSampler(lengths, 4096, packed=True)
-    before = list(sampler)
+    before = epoch_of(sampler, 0)
     lengths[:] = 1
     assert list(sampler) == list(copy.copy(sampler)) == before
 
@@ -248,6 +268,12 @@ def test_it_imports_no_torch():
     ("lengths", "options", "message"),
     [
         ([1, -2], {}, r"lengths\[1\] is -2"),
+        ([[1, 2], [3, -2]], {}, r"lengths\[1, 1\] is -2"),
+        (np.ones((2, 40), int), {}, "not their lengths"),
+        (np.ones((2, 2, 2), int), {}, "shape"),
+        ([{"input_ids": [1]}], {}, "not their lengths"),
+        (7, {}, "lengths is an int"),
+        (np.array(7), {}, "shape"),
         ([1.5], {}, "1.5, a float"),
         (np.array([True]), {}, "bool"),
         ([1, 11], {}, "item 1 has length 11, over max_tokens=10"),

@@ -85,8 +85,11 @@ class Epochs:
         self._count = varied if self._varies else plain
         self.batches_per_rank = self._count // world_size
 
-    def plan(self, epoch: int, rank: int) -> tuple[Array, Array, Array]:
-        """Return item numbers, and where in them each of the rank's batches starts and stops."""
+    def plan(self, epoch: int) -> tuple[Array, Array, Array]:
+        """Return item numbers, and where in them each batch starts and stops.
+
+        The batches are in the order in which they are dealt: one for each rank in turn.
+        """
         items, order, variation = np.arange(self._batches.item_count), np.arange(self._count), None
         if self._seed is not None:
             stream = RandomStream(self._seed).branch(epoch)
@@ -95,5 +98,5 @@ class Epochs:
             variation = stream.branch(_VARIATION) if self._varies else None
         items, offsets = self._batches.divide(items, variation)
         offsets = split_batches(offsets, self._count)
-        own = order[rank :: self._world_size][: self.batches_per_rank]
-        return items, offsets[own], offsets[own + 1]
+        dealt = order[: self.batches_per_rank * self._world_size]
+        return items, offsets[dealt], offsets[dealt + 1]

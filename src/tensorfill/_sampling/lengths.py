@@ -1,12 +1,17 @@
-"""How long a sample is, under the `key` of a call that batches samples."""
+"""How long samples are: from the `lengths` or the `key` of a call that batches them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
+from operator import length_hint
 from typing import Any, TypeAlias
 
-from tensorfill._arguments.integers import read_count
+from tensorfill._arguments.integers import check_lengths, read_count, read_integers, read_lengths
 from tensorfill._errors import ShapeError, UnsupportedError, Where, a_type, about, quote
+from tensorfill._types import Array
 
 Key: TypeAlias = str | int | Callable[[Any], Any] | None
+
+# A table with more columns than this is taken for token ids, given in place of their lengths.
+_MOST_FIELDS = 16
 
 
 def length_of(sample: Any, key: Key, number: int) -> int:
@@ -28,3 +33,42 @@ def length_of(sample: Any, key: Key, number: int) -> int:
             "give key, a field's name or a function that gives a sample's length",
             where=Where("sample", (number,)),
         ) from None
+
+
+def _not_lengths() -> ShapeError:
+    return ShapeError(
+        "lengths holds sequences, and not their lengths",
+        "give one integer for each item, as in [len(ids) for ids in dataset['input_ids']]",
+        f"a row of at most {_MOST_FIELDS} integers for each, one for each field",
+    )
+
+
+def _is_table(given: Any) -> bool:
+    """Return whether `given` has a row for each item, or raise if its rows cannot be lengths."""
+    shape = getattr(given, "shape", ())
+    if len(shape) == 2:
+        width = shape[1]
+    elif isinstance(given, Sized) and (not hasattr(given, "dtype") or given.dtype == "O"):
+        first = next(iter(given), None) if hasattr(given, "__getitem__") else None
+        if not isinstance(first, Sized) or isinstance(first, str) or not getattr(first, "ndim", 1):
+            return False
+        width = len(first)
+        if isinstance(first, Mapping) or (
+            width <= _MOST_FIELDS and any(length_hint(row, -1) != width for row in given)  # type: ignore[attr-defined]
+        ):
+            raise _not_lengths()
+    else:
+        return False
+    if not 1 <= width <= _MOST_FIELDS:
+        raise _not_lengths()
+    return True
+
+
+def read_item_lengths(given: Any) -> Array:
+    """Return a new int64 vector of each item's length, which is that of its longest field."""
+    is_table = _is_table(given)
+    lengths = read_integers(given, "lengths") if is_table else read_lengths(given)
+    if lengths.ndim > 2:
+        raise _not_lengths()
+    check_lengths(lengths)
+    return lengths.max(axis=1) if is_table else lengths

@@ -1,71 +1,68 @@
 """Batches of item numbers under a budget of tokens, for a DataLoader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from tensorfill._arguments.integers import check_lengths, read_lengths, read_limit, read_size
+from tensorfill._arguments.integers import read_size
 from tensorfill._errors import ShapeError, Where, quote
-from tensorfill._geometry.shapes import as_integer
-from tensorfill._geometry.sizes import MAX_SIZE, longest_within, padded_size, read_buckets
-from tensorfill._sampling.epochs import Epochs, PackedBatches, PaddedBatches
+from tensorfill._sampling import loops
+from tensorfill._sampling.epochs import Epochs
+from tensorfill._sampling.legs import Leg, make_epochs, plan_rest, unseen_items
+from tensorfill._sampling.lengths import read_item_lengths
+from tensorfill._sampling.options import Options, read_epoch, read_options
+from tensorfill._sampling.states import fingerprint, seal, unseal
 from tensorfill._types import Array
 
-
-class _Options(NamedTuple):
-    max_tokens: int
-    max_items: int | None = None
-    multiple_of: int = 1
-    buckets: tuple[int, ...] | None = None
-    packed: bool = False
-    shuffle: bool = True
-    seed: int = 0
-    rank: int = 0
-    world_size: int = 1
-    drop_last: bool = False
+_NOT_PICKLED = ("_epochs", "_start", "_pass", "_ranks", "_is_chosen", "_uncounted")
 
 
-def _too_long(item: int, length: int, options: _Options) -> ShapeError:
-    where = Where("item", (item,))
-    if options.buckets is not None and length > options.buckets[-1]:
-        return ShapeError(
-            f"has length {length}, over the last of buckets, {options.buckets[-1]}",
-            "add a larger bucket, or cut the item",
-            where=where,
-        )
-    size = padded_size(length, options.multiple_of, options.buckets)
-    padded = "" if size == length else f", padded to {size}"
-    return ShapeError(
-        f"has length {length}{padded}, over max_tokens={options.max_tokens}",
-        "raise max_tokens, or cut the item",
-        where=where,
-    )
+class _Start(NamedTuple):
+    """Where a pass starts: after the legs of a loaded state, or after `skip` batches."""
+
+    epoch: int
+    legs: tuple[Leg, ...] = ()
+    skip: int = 0
 
 
-def _make_epochs(lengths: Array, options: _Options) -> Epochs:
-    check_lengths(lengths)
-    # An empty item counts as one token, so that no batch grows without limit.
-    lengths = np.maximum(lengths, 1)
-    longest = longest_within(options.max_tokens, options.multiple_of, options.buckets)
-    if longest == 0:
-        smallest = padded_size(1, options.multiple_of, options.buckets)
+@dataclass
+class _Pass:
+    """One iteration. It runs the steps from `first` on, of a leg that follows `earlier`."""
+
+    epoch: int
+    earlier: tuple[Leg, ...]
+    options: Options
+    items: Array | None  # Those that the earlier legs have left, or None for all.
+    epochs: Epochs
+    first: int
+    handed: int = 0  # In steps.
+    is_finished: bool = False  # The last batch has been handed out.
+    is_exhausted: bool = False  # The loop has also asked for one more.
+
+    @property
+    def steps(self) -> int:
+        return self.epochs.batches_per_rank - self.first
+
+
+def _stored(legs: Sequence[Leg]) -> list[dict[str, Any]]:
+    return [{"options": options.stored(), "steps": steps} for options, steps in legs]
+
+
+def _read_legs(stored: Sequence[Mapping[str, Any]]) -> tuple[Leg, ...]:
+    return tuple(Leg(read_options(**leg["options"]), leg["steps"]) for leg in stored)
+
+
+def _read_batches(given: SupportsIndex, name: str, most: int, span: str) -> int:
+    count = read_size(given, name)
+    if not 0 <= count <= most:
         raise ShapeError(
-            f"max_tokens={options.max_tokens} holds no item: multiple_of and buckets pad even the "
-            f"shortest to {smallest}"
+            f"{name} is {quote(count)}",
+            f"it must be from 0 to {most}, the number of batches that this rank has in {span}",
         )
-    if lengths.max(initial=0) > longest:
-        item = int(np.argmax(lengths > longest))
-        raise _too_long(item, int(lengths[item]), options)
-    max_items = options.max_items or MAX_SIZE
-    batches: PackedBatches | PaddedBatches
-    if options.packed:
-        batches = PackedBatches(lengths, longest, max_items)
-    else:
-        sizes = padded_size(lengths, options.multiple_of, options.buckets)
-        batches = PaddedBatches(sizes, options.max_tokens, max_items)
-    seed = options.seed if options.shuffle else None
-    return Epochs(batches, seed, options.world_size, options.drop_last)
+    return count
 
 
 class BatchSampler:
@@ -73,13 +70,15 @@ class BatchSampler:
 
     It is a DataLoader's `batch_sampler`: iterating gives this rank's batches as lists of ints, and
     `len` counts them. The batches depend on the arguments and the epoch alone, on every platform
-    and in every release. Every epoch has the same number of them.
+    and in every release. Every epoch has the same number of them. With one rank, and until
+    `set_epoch` is first called, a finished pass moves on to the next epoch.
 
     Parameters
     ----------
     lengths : sequence of int
         Each item's length: a list, or a NumPy, torch, Arrow or pandas vector of integers. An empty
-        item counts as one token.
+        item counts as one token. With a column for each of up to 16 fields, an item counts as its
+        longest.
     max_tokens : int
         The limit on a batch's item count times its padded size.
     max_items : int, optional
@@ -102,6 +101,13 @@ class BatchSampler:
         once, and every rank gets the same number of batches.
     drop_last : bool, default False
         Whether to even the ranks' counts by dropping the odd batches, and not by splitting some.
+
+    Attributes
+    ----------
+    drop_last : bool
+        As given. Accelerate reads it.
+    sampler : BatchSampler
+        The sampler itself. Lightning and Accelerate look there for `set_epoch`.
 
     Raises
     ------
@@ -133,29 +139,46 @@ class BatchSampler:
         world_size: SupportsIndex = 1,
         drop_last: bool = False,
     ) -> None:
-        self._options = options = _Options(
-            read_limit(max_tokens, "max_tokens"),
-            None if max_items is None else read_limit(max_items, "max_items"),
-            read_limit(multiple_of, "multiple_of"),
-            read_buckets(buckets),
-            bool(packed),
-            bool(shuffle),
-            as_integer(seed, "seed"),
-            read_size(rank, "rank"),
-            read_limit(world_size, "world_size"),
-            bool(drop_last),
+        self._options = options = read_options(
+            max_tokens,
+            max_items,
+            multiple_of,
+            buckets,
+            packed,
+            shuffle,
+            seed,
+            world_size,
+            rank,
+            drop_last,
         )
-        if not 0 <= options.rank < options.world_size:
-            raise ShapeError(
-                f"rank is {quote(options.rank)}",
-                f"with world_size={options.world_size} "
-                f"it must be from 0 to {options.world_size - 1}",
-            )
-        self._lengths = read_lengths(lengths)
-        self._epochs = _make_epochs(self._lengths, options)
-        self._epoch = self._skip = 0
+        self._lengths = read_item_lengths(lengths)
+        if self._lengths.max(initial=0) > options.longest:
+            item = int(np.argmax(self._lengths > options.longest))
+            raise options.too_long(int(self._lengths[item]), Where("item", (item,)))
+        self._set_up(_Start(0), moves_on=options.world_size == 1)
 
-    def set_epoch(self, epoch: SupportsIndex, *, skip: SupportsIndex = 0) -> None:
+    def _set_up(self, start: _Start, moves_on: bool) -> None:
+        self._epochs = {self._options.world_size: make_epochs(self._lengths, self._options)}
+        self._start, self._moves_on = start, moves_on
+        self._pass: _Pass | None = None
+        # The ranks that batches are dealt to: `world_size`, or the processes of Accelerate.
+        self._ranks = self._options.world_size
+        # Whether the user has chosen `_start`, and no batch has been taken from it yet.
+        self._is_chosen = start != _Start(0)
+        # The epoch, less the number of passes that a loader of Accelerate or Fabric has counted.
+        self._uncounted = 0
+
+    @property
+    def drop_last(self) -> bool:
+        """Whether the odd batches are dropped."""
+        return self._options.drop_last
+
+    @property
+    def sampler(self) -> "BatchSampler":
+        """The sampler itself."""
+        return self
+
+    def set_epoch(self, epoch: SupportsIndex, *, skip: SupportsIndex | None = None) -> None:
         """Choose the epoch that iterating gives, and where in it to start.
 
         Both hold until the next call. An iteration that has begun is not affected.
@@ -164,9 +187,10 @@ class BatchSampler:
         ----------
         epoch : int
             Zero or more. A new sampler is at epoch 0.
-        skip : int, default 0
+        skip : int, optional
             The number of the epoch's batches that this rank has consumed already. Iterating and
-            `len` leave them out.
+            `len` leave them out. By default another epoch starts at its beginning, and the
+            current one keeps a position that was loaded or skipped to, until a pass has finished.
 
         Returns
         -------
@@ -186,46 +210,207 @@ class BatchSampler:
         >>> len(sampler), list(sampler) == batches[2:]
         (3, True)
         """
-        number, skipped = read_size(epoch, "epoch"), read_size(skip, "skip")
-        if number < 0:
-            raise ShapeError(f"epoch is {quote(number)}", "it must be zero or more")
-        count = self._epochs.batches_per_rank
-        if not 0 <= skipped <= count:
+        number = read_epoch(epoch)
+        if skip is not None:
+            count = self._whole(self._ranks).batches_per_rank
+            skipped = _read_batches(skip, "skip", count, "an epoch")
+            self._start, self._pass = _Start(number, skip=skipped), None
+        elif loops.passes_counted(self) is not None:
+            # This is a loader's own count, which `__iter__` follows.
+            return
+        else:
+            self._go_to(number)
+        self._moves_on, self._is_chosen = False, True
+
+    def _go_to(self, epoch: int) -> None:
+        if epoch != self._start.epoch or (self._pass is not None and self._pass.is_finished):
+            self._start, self._pass = _Start(epoch), None
+
+    def state_dict(self, *, consumed: SupportsIndex | None = None) -> dict[str, Any]:
+        """Return the epoch and the position in it, for a checkpoint.
+
+        The state is small, JSON can hold it, and it is the same on all ranks.
+
+        Parameters
+        ----------
+        consumed : int, optional
+            How many batches of this pass the loop has used. By default it is the number that the
+            sampler has handed out, which is too high under a loader that fetches ahead. A pass
+            that was resumed counts from where it was resumed.
+
+        Returns
+        -------
+        dict
+            For `load_state_dict`. Its "epoch" is the epoch's number.
+
+        Raises
+        ------
+        ShapeError
+            If `consumed` is negative, or over the number of batches in this pass.
+
+        Examples
+        --------
+        >>> sampler = tensorfill.BatchSampler([4] * 10, max_tokens=8)
+        >>> sampler.set_epoch(3)
+        >>> sampler.state_dict(consumed=2)["epoch"]
+        3
+        """
+        run = self._pass or self._plan(self._start, self._ranks)
+        if consumed is not None:
+            steps = run.first + _read_batches(consumed, "consumed", run.steps, "this pass")
+        elif run.is_exhausted and self._moves_on:
+            return self._state(run.epoch + 1, ())
+        else:
+            steps = run.first + run.handed
+        return self._state(run.epoch, (*run.earlier, *[Leg(run.options, steps)] * (steps > 0)))
+
+    def _state(self, epoch: int, legs: Sequence[Leg]) -> dict[str, Any]:
+        fields = {"epoch": epoch, "items": len(self._lengths), "lengths": self._fingerprint}
+        return seal("BatchSampler", fields | {"legs": _stored(legs)})
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._lengths)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go to a saved position, so that the next pass is the rest of that epoch.
+
+        The rest is exactly the items not yet seen, whatever the `world_size`, the budget or the
+        other options. If they are all as they were, the batches are those of an unbroken run.
+        `len` still counts a whole epoch.
+
+        Parameters
+        ----------
+        state : dict
+            What `state_dict` returned, on any rank.
+
+        Returns
+        -------
+        None
+
+        Raises
+        ------
+        ShapeError
+            If the state is damaged or was saved with other `lengths`, or if too few items are left
+            to give every rank as many batches. The sampler is then as it was.
+
+        Examples
+        --------
+        >>> before = tensorfill.BatchSampler([4] * 6, max_tokens=8, shuffle=False)
+        >>> next(iter(before))
+        [0, 1]
+        >>> after = tensorfill.BatchSampler([4] * 6, max_tokens=12, shuffle=False)
+        >>> after.load_state_dict(before.state_dict())
+        >>> list(after)
+        [[2, 3, 4], [5]]
+        """
+        fields = unseal("BatchSampler", state)
+        if fields["lengths"] != self._fingerprint:
             raise ShapeError(
-                f"skip is {quote(skipped)}",
-                f"it must be from 0 to {count}, "
-                "the number of batches that this rank has in an epoch",
+                f"the state was saved with other lengths: it had {fields['items']} items, and this "
+                f"sampler has {len(self._lengths)}",
+                "give the same data in the same order",
+                "start an epoch with set_epoch",
             )
-        self._epoch, self._skip = number, skipped
+        start = _Start(fields["epoch"], _read_legs(fields["legs"]))
+        run = self._plan(start, self._ranks)
+        # StatefulDataLoader loads a state only once the loop has begun, and so after `set_epoch`.
+        if not (run.steps == 0 and self._is_chosen and self._start == _Start(start.epoch + 1)):
+            self._start, self._pass, self._is_chosen = start, run, True
+
+    def _whole(self, ranks: int) -> Epochs:
+        if ranks not in self._epochs:
+            options = self._options._replace(world_size=ranks)
+            self._epochs[ranks] = make_epochs(self._lengths, options)
+        return self._epochs[ranks]
+
+    def _plan(self, start: _Start, ranks: int) -> _Pass:
+        options = self._options._replace(rank=0, world_size=ranks)
+        earlier, first = start.legs, start.skip
+        if earlier and earlier[-1].options == options:
+            earlier, first = earlier[:-1], earlier[-1].steps
+        if not earlier:
+            return _Pass(start.epoch, (), options, None, self._whole(ranks), first)
+        items = unseen_items(self._lengths, start.epoch, earlier)
+        epochs = plan_rest(self._lengths[items], options)
+        return _Pass(start.epoch, earlier, options, items, epochs, first)
+
+    def _find_ranks(self) -> int:
+        """Return how many ranks share the batches. Under Accelerate the sampler yields for all."""
+        processes, world_size = loops.accelerate_processes(self), self._options.world_size
+        if processes > 1 and world_size > 1:
+            raise ShapeError(
+                f"the batches are sharded twice, by world_size={world_size} and by Accelerate, so "
+                "most would never be seen",
+                "leave out rank and world_size",
+                "do not prepare the loader",
+            )
+        return processes * world_size
 
     def __len__(self) -> int:
-        return self._epochs.batches_per_rank - self._skip
+        ranks = self._find_ranks()
+        steps = self._whole(ranks).batches_per_rank - self._start.skip
+        return steps * (ranks // self._options.world_size)
 
     def __iter__(self) -> Iterator[list[int]]:
-        return self._batches(self._epoch, self._skip)
+        self._ranks = self._find_ranks()
+        self._start = self._next_start()
+        if (count := loops.passes_counted(self)) is not None:
+            if self._is_chosen:
+                self._uncounted = self._start.epoch - count
+            elif self._start.epoch != count + self._uncounted:
+                self._start = _Start(max(count + self._uncounted, 0))
+            self._moves_on = False
+        progress = loops.lightning_progress(self)
+        if progress is not None and progress.epoch != self._start.epoch:
+            self._start = _Start(progress.epoch)
+        self._pass = self._plan(self._start, self._ranks)
+        return self._batches(self._pass)
 
-    def _batches(self, epoch: int, skip: int) -> Iterator[list[int]]:
+    def _next_start(self) -> _Start:
+        if self._pass is None or not self._pass.is_finished:
+            return self._start
+        if self._moves_on:
+            return _Start(self._start.epoch + 1)
+        return self._start._replace(legs=())
+
+    def _batches(self, run: _Pass) -> Iterator[list[int]]:
         # Planning waits for the first batch, because a DataLoader makes iterators it never uses.
-        items, starts, stops = self._epochs.plan(epoch, self._options.rank)
-        for start, stop in zip(starts[skip:].tolist(), stops[skip:].tolist(), strict=True):
+        self._is_chosen &= run is not self._pass
+        items, starts, stops = run.epochs.plan(run.epoch)
+        items = items if run.items is None else run.items[items]
+        ranks = run.options.world_size
+        rank, world_size = self._options.rank, self._options.world_size
+        own = slice(run.first * ranks + rank, None, world_size)
+        bounds = zip(starts[own].tolist(), stops[own].tolist(), strict=True)
+        per_step, steps = ranks // world_size, run.steps
+        for number, (start, stop) in enumerate(bounds, 1):
+            run.handed = number // per_step
+            run.is_finished = run.handed == steps
             yield items[start:stop].tolist()
+        run.is_finished = run.is_exhausted = True
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle names no private class, so that it still loads after one has moved.
-        state = vars(self) | {"_options": self._options._asdict()}
-        del state["_epochs"]
-        return state
+        epoch, legs, skip = self._next_start()
+        return {
+            **{name: x for name, x in vars(self).items() if name not in _NOT_PICKLED},
+            "_options": self._options._asdict(),
+            "_epoch": epoch,
+            "_legs": _stored(legs),
+            "_skip": skip,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _options=_Options(**state["_options"]))
-        self._epochs = _make_epochs(self._lengths, self._options)
+        fields = dict(state, _options=Options(**state["_options"]))
+        start = _Start(
+            fields.pop("_epoch"), _read_legs(fields.pop("_legs", ())), fields.pop("_skip")
+        )
+        vars(self).update(fields)
+        self._set_up(start, fields.get("_moves_on", False))
 
     def __repr__(self) -> str:
-        defaults = {"skip": 0, **_Options._field_defaults}
-        settings = {**self._options._asdict(), "epoch": self._epoch, "skip": self._skip}
-        shown = ", ".join(
-            f"{name}={quote(value)}"
-            for name, value in settings.items()
-            if name not in defaults or value != defaults[name]
-        )
+        epoch, _, skip = self._next_start()
+        settings = self._options.changed() | {"epoch": epoch} | ({"skip": skip} if skip else {})
+        shown = ", ".join(f"{name}={quote(value)}" for name, value in settings.items())
         return f"<BatchSampler of {len(self._lengths)} items, {shown}>"

@@ -1,0 +1,89 @@
+"""What the loop that is iterating a sampler or a stream would do to its epoch.
+
+Accelerate and Lightning wrap a loader without telling its sampler. They may shard it again, count
+epochs from 0 after a resume, or start a pass before they set its epoch. Each loses or repeats
+samples with no error, and neither has a hook for it. So this file looks for their objects among
+the callers. It is the only place that does, it changes nothing in them, and where it finds none
+the sampler behaves as it does in a plain loop.
+"""
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from tensorfill._errors import ShapeError
+
+_ACCELERATE = "accelerate.data_loader"
+_FABRIC = ("lightning.fabric.wrappers", "lightning_fabric.wrappers")
+_LIGHTNING = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
+
+
+def _callers(*modules: str) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the `self` of each running method of these modules, innermost first."""
+    frame: FrameType | None = sys._getframe() if any(map(sys.modules.get, modules)) else None
+    while frame is not None:
+        if frame.f_globals.get("__name__") in modules and "self" in frame.f_locals:
+            yield frame.f_code.co_name, frame.f_locals["self"]
+        frame = frame.f_back
+
+
+def _wraps(wrapper: Any, inner: object) -> bool:
+    """Return whether a loader, or a wrapper of a sampler or a dataset, leads to `inner`."""
+    parts = (getattr(wrapper, name, None) for name in ("batch_sampler", "dataset"))
+    return any(part is inner or (part is not None and _wraps(part, inner)) for part in parts)
+
+
+def accelerate_processes(batches: object) -> int:
+    """Return among how many processes Accelerate is dividing these batches."""
+    counts = {}
+    for _, caller in _callers(_ACCELERATE):
+        # A shard has the count itself. A dispatcher, which reads on rank 0 only, has it in `state`.
+        count = getattr(getattr(caller, "state", caller), "num_processes", 1)
+        if count > 1 and _wraps(caller, batches):
+            counts[id(caller)] = count
+    if len(counts) > 1:
+        raise ShapeError("Accelerate has sharded this loader twice", "prepare it only once")
+    return max(counts.values(), default=1)
+
+
+def passes_counted(batches: object) -> int | None:
+    """Return the count of the Accelerate or Fabric loader that is starting a pass, if one is.
+
+    Both call `set_epoch` with it, although it starts from 0 in a resumed process.
+    """
+    for method, caller in _callers(_ACCELERATE, *_FABRIC):
+        if method == "__iter__" and _wraps(caller, batches):
+            if hasattr(caller, "iteration"):
+                return int(caller.iteration)
+            if hasattr(caller, "_num_iter_calls"):
+                return int(caller._num_iter_calls) - 1
+    return None
+
+
+class LightningProgress(NamedTuple):
+    """The epoch that Lightning is about to train, and the batches of it that it counts as done."""
+
+    epoch: int
+    batches: int
+
+
+def lightning_progress(batches: object) -> LightningProgress | None:
+    """Return where Lightning's Trainer is, if it is starting a pass before it sets the epoch."""
+    for method, loop in _callers(*_LIGHTNING):
+        if method == "setup_data" and _wraps_any(loop.trainer.train_dataloader, batches):
+            epochs, steps = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+            if epochs.processed == epochs.started:
+                return LightningProgress(epochs.processed, 0)
+            if steps.is_last_batch:
+                return LightningProgress(epochs.processed + 1, 0)
+            return LightningProgress(epochs.processed, steps.current.ready)
+    return None
+
+
+def _wraps_any(loaders: Any, inner: object) -> bool:
+    if isinstance(loaders, dict):
+        loaders = list(loaders.values())
+    if isinstance(loaders, list | tuple):
+        return any(_wraps_any(each, inner) for each in loaders)
+    return _wraps(loaders, inner)
