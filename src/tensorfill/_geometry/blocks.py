@@ -1,10 +1,11 @@
-"""An attention mask as square blocks, from the interval of keys that each query sees."""
+"""An attention mask as square blocks, which are found without a visit to every pair."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorfill._types import Array
+from tensorfill._types import Array, Tensor
 
 
 class BlockLists(NamedTuple):
@@ -15,15 +16,25 @@ class BlockLists(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """A mask as square blocks. Partial ones need the intervals, and full ones hide nothing."""
+    """A mask as square blocks. Partial ones need the rule, and full ones hide nothing."""
 
-    starts: Array
-    stops: Array
+    # ``rule(*tables, row, head, query, key)`` says whether a key is seen. It must pickle, and work
+    # on any framework's tensors.
+    rule: Callable[..., Tensor]
+    tables: tuple[Array, ...]  # Each is of shape [rows, size].
     block_size: int
     partial_by_query: BlockLists
     full_by_query: BlockLists
     partial_by_key: BlockLists
     full_by_key: BlockLists
+
+    @property
+    def starts(self) -> Array:
+        return self.tables[0]
+
+    @property
+    def stops(self) -> Array:
+        return self.tables[1]
 
 
 def _listed(is_chosen: Array) -> BlockLists:
@@ -39,6 +50,18 @@ def bytes_of_blocks(rows: int, size: int, block_size: int) -> int:
     return 16 * rows * (size + (-(-size // block_size)) ** 2)
 
 
+def list_blocks(is_seen: Array, is_full: Array) -> list[BlockLists]:
+    """Return the four lists of `Blocks`, from tables of shape [rows, query blocks, key blocks]."""
+    by_query = is_seen & ~is_full, is_full
+    return [*map(_listed, by_query), *(_listed(each.swapaxes(1, 2)) for each in by_query)]
+
+
+def _is_in_interval(
+    starts: Tensor, stops: Tensor, row: Tensor, head: Tensor, query: Tensor, key: Tensor
+) -> Tensor:
+    return (key >= starts[row, query]) & (key < stops[row, query])
+
+
 def as_blocks(starts: Array, stops: Array, block_size: int) -> Blocks:
     """Return the blocks of the mask in which each query sees its keys from `starts` to `stops`.
 
@@ -52,6 +75,4 @@ def as_blocks(starts: Array, stops: Array, block_size: int) -> Blocks:
     is_seen = (starts[:, firsts, None] < ends) & (firsts < stops[:, lasts, None])
     is_full = (starts[:, lasts, None] <= firsts) & (ends <= stops[:, firsts, None])
     is_full &= (ends <= size)[:, None]  # Queries past the end see nothing.
-    by_query = is_seen & ~is_full, is_full
-    by_key = [each.swapaxes(1, 2) for each in by_query]
-    return Blocks(starts, stops, block_size, *map(_listed, (*by_query, *by_key)))
+    return Blocks(_is_in_interval, (starts, stops), block_size, *list_blocks(is_seen, is_full))

@@ -1,0 +1,1 @@
+"""Batches that store the leading tokens which items share only once."""
