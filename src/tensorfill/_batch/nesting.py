@@ -9,7 +9,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._batch.items import Items
 from tensorfill._batch.options import PadOptions
-from tensorfill._batch.reading import OffsetLevels, open_collection, read_flat_items
+from tensorfill._batch.reading import levels_of, open_collection, read_flat_items
 from tensorfill._batch.tensors import reshaped
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import Runs
@@ -28,9 +28,9 @@ def read_items(
     """Read the items of a padded batch. Rectangular ones get levels only with `always_nested`."""
     if not options.has_columns or (depth := options.nesting_depth()) == 1:
         return read_flat_items(given, dtype)
-    if isinstance(given, OffsetLevels):
-        has_levels = len(given.offsets) > 1
-        found = _from_offsets(given.values, given.offsets[-depth:], depth) if has_levels else None
+    if carried := levels_of(given):
+        values, offsets = carried
+        found = _from_offsets(values, offsets[-depth:], depth) if len(offsets) > 1 else None
         return found or read_flat_items(given, dtype)
     if isinstance(owner := find_owner(given), Source) and (flat := owner.levels(given, depth)):
         found = _from_offsets(*flat, depth)

@@ -1,6 +1,6 @@
 """Reading a collection of sequences, in whichever form it comes, into an `Items` record."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import islice
 from typing import Any
 
@@ -14,6 +14,7 @@ from tensorfill._dispatch.registry import has_primitive
 from tensorfill._dispatch.route import route_input
 from tensorfill._dispatch.select import asks_for_its_kind, find_owner, host, owner_of, read_tensor
 from tensorfill._errors import ShapeError, UnsupportedError, a_type, about, advise, quote
+from tensorfill._geometry.limits import list_all
 from tensorfill._geometry.regions import repeated
 from tensorfill._geometry.shapes import is_concrete
 from tensorfill._native import ItemTable, TensorReader
@@ -62,11 +63,19 @@ def read_rows_of(array: Array) -> Items:
     return _read_runs([Runs(array, bounds[:-1], bounds[1:])], ())
 
 
+def levels_of(given: Any) -> tuple[Tensor, Levels] | None:
+    """The values and offsets of a Ragged, or of a tensor that carries its own, as Paddle's may."""
+    if isinstance(given, OffsetLevels):
+        return given.values, given.offsets
+    owner = find_owner(given)
+    return (given, offsets) if owner is not None and (offsets := owner.offsets(given)) else None
+
+
 def open_collection(given: Any) -> Sequence[Any]:
     """Return a list of the sequences, or of Runs if they lie in flat storage."""
-    if isinstance(given, OffsetLevels):
-        offsets = given.offsets[-1]
-        return [Runs(given.values, offsets[:-1], offsets[1:])]
+    if found := levels_of(given):
+        values, (*_, offsets) = found
+        return [Runs(values, offsets[:-1], offsets[1:])]
     owner = None if isinstance(given, (str, bytes)) else find_owner(given)
     # Runs come first, because polars is slow to say that it has no `ndim`.
     if isinstance(owner, Source) and (runs := owner.runs(given)):
@@ -85,8 +94,7 @@ def open_collection(given: Any) -> Sequence[Any]:
     listed = list(islice(rest := iter(given), 1))
     if listed and isinstance(listed[0], int | float | str | np.generic):
         raise _has_no_axis(listed[0], (), 0)
-    listed.extend(rest)
-    return listed
+    return [*listed, *rest] if isinstance(given, Sized) else list_all(rest, "items", listed)
 
 
 def read_elements(items: Items, index: int) -> Array | Elements:

@@ -1,5 +1,6 @@
 """Writing a planned batch: choose its dtype, read its pad value, and run the right kernel."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,13 @@ from tensorfill._values.rounding import check_cast, for_data
 
 # In place of a pad value, for a batch that has no padding.
 NO_PADDING = object()
+
+
+class _DefaultPad(int):
+    """A zero that the caller did not give. It stands for the elements' own empty value."""
+
+
+DEFAULT_PAD = _DefaultPad(0)
 _PYTHON_DTYPES = (np.dtype(int), np.dtype(float))
 
 
@@ -57,6 +65,8 @@ def write_batch(
     data_cast = cast_for_elements(dtype, cast)
     owner = items.holder or destination.kind
     chosen = _complete_dtype(items, dtype, fill_value, destination.kind)
+    if type(fill_value) is _DefaultPad:
+        fill_value = _default_pad_value(items, chosen)
     value = _read_pad_value(fill_value, chosen, cast, owner, shape)
     if items.levels and value.ndim >= len(placement.shape):
         raise ShapeError(
@@ -97,6 +107,24 @@ def _complete_dtype(items: Items, dtype: DType | None, fill_value: Any, kind: Ki
     else:
         return dtype
     return dtype if fill_value is NO_PADDING else widen_for(fill_value, dtype, read_tensor)
+
+
+def _default_pad_value(items: Items, dtype: DType | None) -> Any:
+    """Zero for numbers, and empty text for text. Other objects have no such value."""
+    if dtype is None or dtype.kind not in "OSTUV":
+        return 0
+    if dtype.kind != "O":
+        return np.zeros((), dtype)
+    types: set[type] = set()
+    for index in range(len(items.table)):
+        types.update(map(type, read_elements(items, index).flat))
+    for family, value in ((numbers.Number | np.bool, 0), (str, ""), (bytes, b"")):
+        if all(issubclass(each, family) for each in types):
+            return value
+    names = ", ".join(sorted(each.__name__ for each in types)[:6])
+    raise FillValueError(
+        f"the items hold objects ({names}), which have no default pad value", "pass fill_value"
+    )
 
 
 def _read_pad_value(
@@ -157,7 +185,7 @@ def try_stage(
     """Return host memory for a batch and its pad value, or None unless that is a plain number."""
     if is_guess and (dtype not in _PYTHON_DTYPES or destination.kind.dtype_for(dtype) is not dtype):
         return None
-    value = _native.try_value(fill_value, dtype, cast)
+    value = _native.try_value(0 if type(fill_value) is _DefaultPad else fill_value, dtype, cast)
     if value is None or value.ndim or _native.try_shape(shape, dtype.itemsize) is None:
         return None
     return destination.kind.stage(shape, dtype, destination.device), value

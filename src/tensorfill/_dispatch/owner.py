@@ -36,6 +36,10 @@ class Owner:
         """The parts of `x` along its first axis."""
         return [self.view(x, (row,)) for row in range(self.shape(x)[0])]
 
+    def offsets(self, x: Tensor) -> tuple[Array, ...]:
+        """The levels of offsets that `x` carries over its rows, outermost first, as in a Ragged."""
+        return ()
+
     def strides(self, x: Tensor) -> Shape | None:
         """In any unit, for only their order counts. None for C order, or no order at all."""
         return None

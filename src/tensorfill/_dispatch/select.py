@@ -41,8 +41,8 @@ def owner_of(x: Any) -> Owner:
     if owner is None:
         raise UnsupportedError(
             f"{a_type(x)} is not a tensor",
-            "give an array of NumPy, torch, JAX, Dask, PyOpenCL or the array API, a texture, an "
-            "Arrow column, a buffer or a DLPack export",
+            "give an array of NumPy, torch, Paddle, JAX, Dask, PyOpenCL or the array API, a "
+            "texture, an Arrow column, a buffer or a DLPack export",
         )
     return owner
 
@@ -118,7 +118,11 @@ def find_destination(like: Any, device: Any, dtype: Any = None, source: Any = No
 
 def _kind_of_device(device: Any) -> Kind | None:
     """The kind of result that a device implies. None for "cpu", which implies none."""
-    prefix = device.partition(":")[0] if isinstance(device, str) else None
+    # A framework's device may be a subclass of str, as Paddle's is.
+    is_name = type(device) is str or (
+        isinstance(device, str) and not any(each.is_device(device) for each in declared())
+    )
+    prefix = device.partition(":")[0] if is_name else None
     if prefix == "cpu":
         return None
     key = prefix or type(device)
@@ -128,7 +132,8 @@ def _kind_of_device(device: Any) -> Kind | None:
         if each.device_names and (prefix in each.device_names or each.is_device(device)):
             return _device_owners.setdefault(key, load_kind(each.name, DeviceError))
     raise DeviceError(
-        f"device {quote(device)} is unknown", "give 'cpu', 'opencl', 'gl' or a torch device"
+        f"device {quote(device)} is unknown",
+        "give 'cpu', 'opencl', 'gl', or a device of torch or Paddle",
     )
 
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tensorfill._errors import ShapeError, Where, a_type, quote
+from tensorfill._geometry.limits import MAX_BYTES as MAX_BYTES  # noqa: PLC0414
+from tensorfill._geometry.limits import MAX_RANK as MAX_RANK  # noqa: PLC0414
 from tensorfill._types import Shape
-
-MAX_RANK = 64
-MAX_BYTES = 2**63 - 1
 
 
 def as_integer(value: Any, name: str) -> int:

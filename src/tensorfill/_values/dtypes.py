@@ -62,10 +62,10 @@ def as_dtype(spelling: Any) -> DType:
         LookupError,
         RecursionError,
     ) as cause:
-        raise UnsupportedError(
-            f"{quote(spelling)} is not a dtype",
-            "give a NumPy, ml_dtypes or torch dtype, or a name such as 'float32' or 'bfloat16'",
-        ) from cause
+        advice = "give a dtype of NumPy, ml_dtypes, torch or Paddle, or a name such as 'bfloat16'"
+        if isinstance(spelling, str) and spelling == "string":  # The name that TF.js uses.
+            advice = "text is 'str', of a fixed width, or 'T', of any length"
+        raise UnsupportedError(f"{quote(spelling)} is not a dtype", advice) from cause
 
 
 def family_of(dtype: DType) -> str:
