@@ -1,15 +1,21 @@
-"""Paddle's fill operators."""
+"""Paddle's fill functions and operators."""
 
 import math
+import sys
 from numbers import Integral
 from typing import Any
 
-from tensorfill._arguments.integers import read_integers, read_sizes
+import numpy as np
+
+from tensorfill._arguments.integers import read_integers, read_shape, read_sizes
+from tensorfill._arguments.targets import check_out
 from tensorfill._arguments.tensors import as_tensor
 from tensorfill._arguments.values import read_any_dtype
 from tensorfill._batch.ragged import Ragged
+from tensorfill._dispatch.registry import load_kind
 from tensorfill._dispatch.select import asks_for_its_kind, find_destination, owner_of
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._errors import DeviceError, FillValueError, ShapeError, UnsupportedError, quote
+from tensorfill._fill.fill import fill
 from tensorfill._fill.full import full_in
 from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.shapes import as_integer
@@ -51,6 +57,151 @@ def _first_element(tensor: Any) -> int:
     if sizes.size == 0:
         raise ShapeError("shape_tensor_list has an empty tensor", "each gives one size")
     return int(sizes.flat[0])
+
+
+@untraced
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    out: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Any:
+    """Return a tensor of `shape` that holds `fill_value`, as `paddle.full` does.
+
+    Parameters
+    ----------
+    shape : int, sequence of int or tensor
+        A sequence may mix ints and tensors of one element.
+    fill_value : scalar, str or tensor
+        It is stored under ``cast="truncate"``.
+    dtype : dtype or int, optional
+        Any dtype, or a code of VarType. By default that of `out`, or bool for a bool, complex128
+        for a complex number, and Paddle's default dtype for all else, ints included.
+    name : str, optional
+        Ignored, as it is in Paddle's eager mode.
+    out : tensor, optional
+        A tensor of that shape and dtype, which is filled and returned.
+    device : str or Place, optional
+        One of Paddle's places. By default that of the first input tensor, or the CPU.
+    requires_grad : bool, default False
+        Whether the result needs a gradient.
+    pin_memory : bool, default False
+        Whether the result is in pinned memory.
+
+    Returns
+    -------
+    tensor
+        Paddle's if an input, the dtype or the device is, or one of the last two options is set.
+        Otherwise it is of the first input's kind, or a NumPy array.
+
+    Raises
+    ------
+    FillValueError
+        The dtype cannot hold the value.
+    ShapeError, TargetError
+        The shape is wrong, or `out` has another shape or dtype.
+    UnsupportedError, DeviceError
+        Paddle lacks the dtype or the place, or cannot pin memory.
+
+    Examples
+    --------
+    >>> tensorfill.paddle.full([2], 7)
+    array([7., 7.], dtype=float32)
+    """
+    if out is None:
+        inputs = [fill_value, *(shape if isinstance(shape, list | tuple) else [shape])]
+        dtype = _default_dtype(fill_value) if dtype is None else dtype
+        return _new(shape, fill_value, dtype, inputs, device, requires_grad, pin_memory)
+    if device is not None or requires_grad or pin_memory:
+        raise UnsupportedError(
+            "device, requires_grad and pin_memory describe a new tensor", "leave them out, or out"
+        )
+    chosen = owner_of(out).dtype(out) if dtype is None else read_any_dtype(_spelling(dtype))
+    check_out(out, read_shape(shape), chosen)
+    return fill(out, fill_value, cast="truncate")
+
+
+@untraced
+def full_like(
+    x: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    name: str | None = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Any:
+    """Return a tensor of the shape of `x` that holds `fill_value`, as `paddle.full_like` does.
+
+    Parameters
+    ----------
+    x : tensor
+        Its values are not read.
+    fill_value, name, requires_grad, pin_memory : optional
+        As for `paddle.full`.
+    dtype, device : optional
+        As for `paddle.full`, but by default those of `x`.
+
+    Returns
+    -------
+    tensor
+        In C order, and of the kind that `paddle.full` would choose.
+
+    Raises
+    ------
+    FillValueError, UnsupportedError, DeviceError
+        As for `paddle.full`.
+
+    Examples
+    --------
+    >>> tensorfill.paddle.full_like(np.arange(2), 2**53 + 1)
+    array([9007199254740993, 9007199254740993])
+    """
+    owner = owner_of(x := as_tensor(x, "x"))
+    dtype = owner.dtype(x) if dtype is None else dtype
+    inputs = [x, fill_value]
+    return _new(owner.shape(x), fill_value, dtype, inputs, device, requires_grad, pin_memory)
+
+
+def _default_dtype(fill_value: Any) -> str:
+    if isinstance(fill_value, bool | np.bool):
+        return "bool"
+    if isinstance(fill_value, complex | np.complexfloating):
+        return "complex128"
+    paddle = sys.modules.get("paddle")
+    return "float32" if paddle is None else str(paddle.get_default_dtype())
+
+
+def _new(
+    shape: Any,
+    value: Any,
+    dtype: Any,
+    inputs: list[Any],
+    device: Any,
+    requires_grad: bool,
+    pin_memory: bool,
+) -> Any:
+    is_on_host = device is None or (type(device) is str and device == "cpu")
+    if is_on_host and not (requires_grad or pin_memory):
+        return _constant(shape, value, dtype, None, device, inputs, force_cpu=False)
+    # Here "cuda" and "xpu" are Paddle's places, and not torch's devices.
+    kind, template = load_kind("paddle"), _template(inputs)
+    is_own = template is not None and owner_of(template) is kind
+    destination = kind.destination(device, template if is_own else None)
+    assert destination is not None
+    if pin_memory and kind.tracing.is_host(destination.device):
+        raise DeviceError("Paddle pins memory only for a device", "give one, such as 'gpu:0'")
+    result = full_in(destination, shape, value, read_any_dtype(_spelling(dtype)), "C", "truncate")
+    result = result.pin_memory() if pin_memory else result
+    if requires_grad:
+        result.stop_gradient = False
+    return result
 
 
 @untraced
@@ -143,7 +294,7 @@ def fill_constant_batch_size_like(
     Parameters
     ----------
     x : tensor or Ragged
-        For a Ragged, size 0 is the number of sequences in its last level.
+        For a Ragged or a tensor with a LoD, size 0 is the number of sequences in its last level.
     shape : sequence of int
         The shape. Its entry `output_dim_idx` is replaced.
     value, dtype, like, device : optional
@@ -172,8 +323,8 @@ def fill_constant_batch_size_like(
     """
     tensor = x.values if isinstance(x, Ragged) else as_tensor(x, "x")
     given, sizes = list(owner_of(tensor).shape(tensor)), list(read_sizes(shape))
-    if isinstance(x, Ragged):
-        given[0] = len(x)
+    if levels := x.offsets if isinstance(x, Ragged) else owner_of(tensor).offsets(tensor):
+        given[0] = len(levels[-1]) - 1
     source = _index(input_dim_idx, "input_dim_idx", "x", len(given))
     sizes[_index(output_dim_idx, "output_dim_idx", "shape", len(sizes))] = given[source]
     return _constant(sizes, value, dtype, like, device, [tensor], force_cpu=False)
@@ -186,12 +337,17 @@ def _index(given: Any, name: str, owner: str, rank: int) -> int:
     return index
 
 
+def _template(inputs: list[Any]) -> Any:
+    """The input that the result is like: Paddle's first, or the first that is not NumPy's."""
+    tensors = list(filter(asks_for_its_kind, inputs))
+    return min(tensors, key=lambda x: owner_of(x).name != "paddle", default=None)
+
+
 def _constant(
     shape: Any, value: Any, dtype: Any, like: Any, device: Any, inputs: list[Any], force_cpu: bool
 ) -> Any:
     spelling = _spelling(dtype)
-    # The first input that is not NumPy's gives its kind and device, as in full_like.
-    template = next(filter(asks_for_its_kind, inputs), None)
-    destination = find_destination(like, "cpu" if force_cpu else device, spelling, template)
+    device = "cpu" if force_cpu else device
+    destination = find_destination(like, device, spelling, _template(inputs))
     chosen = None if spelling is None else read_any_dtype(spelling)
     return full_in(destination, shape, value, chosen, "C", "truncate")

@@ -1,8 +1,9 @@
-"""Paddle's fill operators, with its attribute names, precedence and dtype codes.
+"""Paddle's fill functions and operators, with its signatures, precedence and dtype codes.
 
-Values follow `cast="truncate"`. Paddle itself is not needed.
+Values follow `cast="truncate"`. A result is a Paddle tensor if an input is one, and Paddle is not
+needed otherwise.
 """
 
-from tensorfill._paddle import fill_constant, fill_constant_batch_size_like
+from tensorfill._paddle import fill_constant, fill_constant_batch_size_like, full, full_like
 
-__all__ = ["fill_constant", "fill_constant_batch_size_like"]
+__all__ = ["fill_constant", "fill_constant_batch_size_like", "full", "full_like"]

@@ -9,7 +9,7 @@ from support.strategies import same
 
 import tensorfill
 from tensorfill import Ragged, ShapeError
-from tensorfill.paddle import fill_constant, fill_constant_batch_size_like
+from tensorfill.paddle import fill_constant, fill_constant_batch_size_like, full, full_like
 
 
 def recorded_value(case):
@@ -35,6 +35,7 @@ def test_recorded_full(case):
     shape = shape if form == "list" else np.array(shape, form.removesuffix("_tensor"))
     check(tensorfill.full(shape, recorded_value(case), dtype, cast="truncate"), case)
     check(fill_constant(shape=shape, value=recorded_value(case), dtype=dtype), case)
+    check(full(shape, recorded_value(case), dtype), case)
 
 
 @pytest.mark.parametrize("case", paddle_cases("full_like"))
@@ -43,6 +44,7 @@ def test_recorded_full_like(case):
     check(
         tensorfill.full_like(x, recorded_value(case), case["args"]["dtype"], cast="truncate"), case
     )
+    check(full_like(x, recorded_value(case), case["args"]["dtype"]), case)
 
 
 @pytest.mark.parametrize("case", paddle_cases("full_batch_size_like"))
@@ -60,6 +62,20 @@ def test_precedence():
     assert fill_constant(**options).tolist() == [2**53 + 1] * 2
     options |= {"shape_tensor": np.int32([3]), "value_tensor": np.array([5])}
     assert fill_constant(**options).tolist() == [5] * 3
+
+
+def test_full_has_paddles_default_dtypes():
+    found = [full(1, value).dtype.name for value in (True, 7, "7", 1j)]
+    assert found == ["bool", "float32", "float32", "complex128"]
+    assert same(full_like(np.zeros((2, 3), "i1").T, -3.7), np.full((3, 2), -3, "i1"))
+    assert torch.equal(full_like(torch.zeros(2), 7, 3), torch.full((2,), 7))
+
+
+def test_out_takes_no_option_of_a_new_tensor():
+    out = np.zeros(2)
+    with pytest.raises(tensorfill.UnsupportedError, match="new tensor"):
+        full(2, 1, out=out, requires_grad=True)
+    assert not out.any()
 
 
 def test_dtype_codes():

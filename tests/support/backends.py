@@ -5,6 +5,7 @@ import os
 import runpy
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -134,6 +135,39 @@ class Jax(Subject):
         return jax.jit(function)(*tensors)
 
 
+class Paddle(Subject):
+    dtypes = (*(name for name in WIDE_AND_NARROW if name != "uint64"), "int8")
+    place = {"like": "paddle"}  # noqa: RUF012
+    cases = len(dtypes)
+
+    def __init__(self, is_device):
+        import paddle
+
+        self.paddle, self.is_device = paddle, is_device
+        self.backend = "paddle" if is_device else None
+
+    def tensor(self, array):
+        dtype = getattr(self.paddle, array.dtype.name)
+        if not array.size:
+            return self.paddle.empty(array.shape, dtype)
+        if array.dtype.isbuiltin == 1:
+            return self.paddle.to_tensor(array.copy())
+        return self.paddle.to_tensor(array.view(f"i{array.itemsize}").copy()).view(dtype)
+
+    def array(self, tensor):
+        assert isinstance(tensor, self.paddle.Tensor)
+        dtype = np.dtype(tensor.dtype.name.lower())
+        if dtype.isbuiltin != 1 and tensor.size:
+            return tensor.view(f"int{8 * dtype.itemsize}").numpy().view(dtype)
+        return tensor.numpy() if tensor.size else np.empty(tensor.shape, dtype)
+
+    def call(self, function, *tensors):
+        """With the CPU taken for a device, its tensors go through Paddle's operators."""
+        patch = mock.patch("tensorfill._backends.paddle.tensors.is_host", return_value=False)
+        with patch if self.is_device else contextlib.nullcontext():
+            return function(*tensors)
+
+
 class OpenCL(Subject):
     backend = "opencl"
     dtypes = (*FIXED_SIZE_DTYPES, "bool")
@@ -204,10 +238,12 @@ SUBJECTS = {
     "opencl": ("opencl", OpenCL),
     "opengl": ("gl", Gl),
     "jax": ("jax", Jax),
+    "paddle": ("paddle", partial(Paddle, is_device=False)),
+    "paddle-operators": ("paddle", partial(Paddle, is_device=True)),
     "tensorstore": ("cpu", TensorStore),
 }
 # Their threads would make every later fork unsafe, so tests/slow gives them a process of their own.
-ISOLATED = ("jax", "tensorstore")
+ISOLATED = ("jax", "paddle", "paddle-operators", "tensorstore")
 
 
 def chosen_subjects():

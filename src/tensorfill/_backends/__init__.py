@@ -1,3 +1,3 @@
 """The back ends, one folder each. Importing a folder declares it and imports no framework."""
 
-from tensorfill._backends import array_api, cpu, dask, gl, jax, opencl, torch  # noqa: F401
+from tensorfill._backends import array_api, cpu, dask, gl, jax, opencl, paddle, torch  # noqa: F401

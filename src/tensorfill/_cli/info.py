@@ -13,7 +13,7 @@ from tensorfill._runtime import limits, settings
 
 _PACKAGES = (
     *("tensorfill", "numpy", "ml_dtypes", "torch", "jax", "pyarrow", "transformers"),
-    *("pyopencl", "moderngl", "dask"),
+    *("pyopencl", "moderngl", "dask", "paddlepaddle"),
 )
 
 
