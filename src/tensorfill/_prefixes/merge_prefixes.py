@@ -8,9 +8,9 @@ import numpy as np
 from tensorfill._arguments.integers import read_limit
 from tensorfill._arguments.values import read_dtype
 from tensorfill._batch import Batch, Items, Ragged, choose_batch_dtype, join_items, read_flat_items
-from tensorfill._batch.writing import write_batch
+from tensorfill._batch.writing import DEFAULT_PAD, write_batch
 from tensorfill._dispatch.select import find_destination, host
-from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, Where
+from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, Where, advise
 from tensorfill._frameworks.entry import untraced
 from tensorfill._prefixes.result import PrefixBatch
 from tensorfill._prefixes.trie import offsets_of, plan_merging
@@ -54,24 +54,23 @@ def _read_tokens(items: Items, length: int | None) -> tuple[Array, Array]:
     try:
         tokens = join_items(items, None, "checked", host())
     except (FillValueError, UnsupportedError) as error:
-        # A float beside a large integer leaves no common dtype, and no dtype would mend that.
-        raise _not_integers(items) or error from None
+        _check_integers(items)
+        raise advise(error, "give all the items one integer dtype") from None
     if tokens.dtype.kind not in "iu":
-        raise _not_integers(items) or UnsupportedError(
-            "no integer dtype holds the tokens of all the items", "give them one dtype"
-        )
+        _check_integers(items)
+        # Signed and unsigned 64-bit items join as floats.
+        tokens = join_items(items, np.dtype(np.int64), "checked", host())
     return tokens, lengths
 
 
-def _not_integers(items: Items) -> UnsupportedError | None:
-    """The error for the first item whose elements are not integers, if there is one."""
+def _check_integers(items: Items) -> None:
+    """Raise for the first item whose elements are not integers."""
     sequences = items.as_sequence()
     for number in items.extents(0).nonzero()[0].tolist():
         dtype = choose_batch_dtype(read_flat_items([sequences[number]]))
         if dtype is not None and dtype.kind not in "iu":
             where = Where("item", (number,))
-            return UnsupportedError(f"holds {dtype}, not integers", _GIVE_TOKENS, where=where)
-    return None
+            raise UnsupportedError(f"holds {dtype}, not integers", _GIVE_TOKENS, where=where)
 
 
 @overload
@@ -116,7 +115,7 @@ def merge_prefixes(
 def merge_prefixes(
     items: Any,
     /,
-    fill_value: Any = 0,
+    fill_value: Any = DEFAULT_PAD,
     dtype: Any = None,
     *,
     length: SupportsIndex | None = None,
