@@ -21,7 +21,6 @@ from support.strategies import (
 
 import tensorfill
 from tensorfill._large import blocks as file_blocks
-from tensorfill._large import file as file_op
 
 pytestmark = pytest.mark.slow
 
@@ -166,7 +165,7 @@ class Terminal(io.StringIO):
 )
 def test_progress(path, monkeypatch, stream, progress, is_long, shows):
     monkeypatch.setattr(sys, "stderr", stream())
-    monkeypatch.setattr(file_op, "_QUIET_SECONDS", 0 if is_long else 3600)
+    monkeypatch.setattr("tensorfill._runtime.progress._QUIET_SECONDS", 0 if is_long else 3600)
     tensorfill.full_file(path, 3_000_000, 1, "uint8", progress=progress)
     shown = sys.stderr.getvalue()
     assert "/3.00M" in shown if shows else not shown

@@ -1,56 +1,20 @@
 """Constant arrays in .npy files."""
 
-import contextlib
 import math
 import os
-import sys
-from collections.abc import Callable, Iterator
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from tensorfill._arguments.flags import check_flag
 from tensorfill._arguments.values import read_any_dtype
-from tensorfill._errors import UnsupportedError, import_optional, quote
+from tensorfill._errors import UnsupportedError, quote
 from tensorfill._fill.full import read_constant
 from tensorfill._frameworks.entry import untraced
 from tensorfill._large import writing
 from tensorfill._large.npy import npy_header
+from tensorfill._runtime.progress import progress_bar
 from tensorfill._types import Cast, DType
-
-# A run that is over sooner shows no bar unless one was asked for.
-_QUIET_SECONDS = 1.0
-
-
-def _find_tqdm(progress: bool | None) -> Any:
-    if progress or (progress is None and _is_terminal(sys.stderr) and find_spec("tqdm")):
-        return import_optional("tqdm", "tensorfill[progress]", UnsupportedError).tqdm
-    return None
-
-
-def _is_terminal(stream: Any) -> bool:
-    try:
-        return bool(stream.isatty())
-    except (AttributeError, ValueError):  # It is None, or closed.
-        return False
-
-
-@contextlib.contextmanager
-def _progress_bar(progress: bool | None, total: int) -> Iterator[Callable[[int], object]]:
-    if (tqdm := _find_tqdm(progress)) is None:
-        yield lambda _: None
-        return
-    delay = 0 if progress else _QUIET_SECONDS
-    with contextlib.ExitStack() as stack:
-        # Opened at the first block, so that a refusal prints no bar.
-        @cache
-        def bar() -> Any:
-            return stack.enter_context(
-                tqdm(total=total, unit="B", unit_scale=True, delay=delay, leave=bool(progress))
-            )
-
-        yield lambda size: bar().update(size)
 
 
 def _read_path(path: Any) -> str:
@@ -111,12 +75,10 @@ def full_file(
     array([[-1, -1, -1],
            [-1, -1, -1]], dtype=int32)
     """
-    # "no" is true, and would cost the caller a file.
-    for name, flag in (("overwrite", overwrite), ("progress", progress)):
-        if not (flag is None or isinstance(flag, int | np.bool)):
-            raise UnsupportedError(f"{name} is {quote(flag)}", "give True or False")
+    check_flag(overwrite, "overwrite")
+    check_flag(progress, "progress")
     name, chosen = _read_path(path), None if dtype is None else read_any_dtype(dtype)
     sizes, value = read_constant(shape, fill_value, chosen, cast)
     header = npy_header(sizes, value)
-    with _progress_bar(progress, math.prod(sizes) * value.itemsize) as advance:
+    with progress_bar(progress, math.prod(sizes) * value.itemsize, "B", is_scaled=True) as advance:
         return writing.full_file(name, header, sizes, value, overwrite, advance)
