@@ -11,12 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.layouts import BLOCK_LISTS, check_members, packed_layout, padded_layout
 from support.packing import token_lengths
+from support.parts import peak_bytes
 from support.strategies import same
 from support.torch_devices import DEVICES
 from torch.nn.attention.flex_attention import create_block_mask, create_mask
 
 from tensorfill import FillValueError, ShapeError, pack_batch, pad_batch
 from tensorfill._backends.torch.tracing import TorchTracing
+from tensorfill._geometry.blocks import bytes_of_blocks
 
 rules = st.fixed_dictionaries(
     {"causal": st.booleans(), "window": st.sampled_from([None, None, 1, 2, 5, 13, 2**40])}
@@ -38,7 +40,13 @@ def batches(draw, longest=9):
         options["length"] = draw(st.none() | st.integers(1, 2 * longest))
         options["align"] = draw(st.sampled_from([1, 4]))
         options["too_long"] = draw(st.sampled_from(["keep_end", "split"]))
-    return lambda **place: make(items, **options, **place), twin(lengths, **options)
+        if (options["length"] or 0) % options["align"] == 0 and draw(st.booleans()):
+            options["strategy"] = "concatenate"
+    layout = twin(lengths, **options)
+    if (more := draw(st.sampled_from([None, 0, 2]))) is not None:
+        options["rows"] = layout.shape[0] + more
+        layout = layout._replace(shape=(options["rows"], layout.shape[1]))
+    return lambda **place: make(items, **options, **place), layout
 
 
 @settings(max_examples=200)
@@ -103,6 +111,17 @@ def test_block_masks_equal_create_block_mask(case, rule, block_size):
         assert torch.equal(create_mask(ours.mask_mod, *shape), visible)
 
 
+def test_a_block_mask_moves_with_the_tensors_that_its_rule_reads():
+    batch = pack_batch([[1] * 5, [2] * 3], multiple_of=3)
+    mask = batch.block_mask(block_size=4)
+    moved = mask.to("meta")
+    assert all(getattr(moved, name).is_meta for name in BLOCK_LISTS)
+    assert all(each.is_meta for each in moved.mask_mod.args)
+    assert create_mask(moved.mask_mod, 1, 1, 9, 9, "meta").shape == (1, 1, 9, 9)
+    stayed = mask.to("cpu", non_blocking=True)
+    assert same(create_mask(stayed.mask_mod, 1, 1, 9, 9, "cpu").numpy(), batch.attention_mask())
+
+
 def test_a_block_mask_can_leave_a_worker_process():
     batch = pack_batch([[1] * 5, [2] * 3], multiple_of=3)
     mask = pickle.loads(pickle.dumps(batch.block_mask(block_size=4)))
@@ -159,6 +178,16 @@ def test_a_dense_mask_too_large_for_memory(like, size):
     with pytest.raises(ShapeError, match=rf"{size * size:,} bytes.*block_mask") as caught:
         batch.attention_mask()
     assert isinstance(caught.value, MemoryError)
+
+
+@pytest.mark.parametrize(
+    ("size", "block_size", "causal"), [(100_000, 128, True), (50_000, 4096, False), (900, 1, True)]
+)
+def test_a_block_mask_stays_within_what_its_guard_counts(size, block_size, causal):
+    batch = pack_batch(without_bytes(*[size // 10] * 10))
+    pack_batch([[1]]).block_mask()  # The first call imports.
+    peak = peak_bytes(lambda: batch.block_mask(block_size=block_size, causal=causal, window=99))
+    assert peak <= bytes_of_blocks(1, size, block_size) < 2 * peak
 
 
 def test_a_block_mask_too_large_for_memory():

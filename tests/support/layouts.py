@@ -64,8 +64,9 @@ def packed_layout(
     lengths, length=None, multiple_of=1, align=1, strategy="best_fit", too_long="raise"
 ):
     pieces = []
+    is_joined = strategy == "concatenate" and length is not None
     for source, size in enumerate(lengths):
-        if length is None or size <= length:
+        if length is None or size <= length or (is_joined and too_long in ("raise", "split")):
             pieces.append(Piece(source, 0, size))
         elif too_long == "split":
             pieces += [Piece(source, at, min(length, size - at)) for at in range(0, size, length)]
@@ -73,6 +74,8 @@ def packed_layout(
             pieces.append(
                 Piece(source, {"keep_start": 0, "keep_end": size - length}[too_long], length)
             )
+    if is_joined:
+        return _concatenated(pieces, length, multiple_of, align)
     taken = [rounded(piece.length, align) for piece in pieces]
     if length is None:
         rows = [[number for number, size in enumerate(taken) if size]]
@@ -85,6 +88,23 @@ def packed_layout(
             pieces[number] = pieces[number]._replace(row=row, start=start)
             start, end = start + taken[number], start + pieces[number].length
     return Layout((len(rows), rounded(length or end, multiple_of)), pieces)
+
+
+def _concatenated(items, length, multiple_of, align):
+    """Deal the elements out one at a time."""
+    pieces, position = [], 0
+    for item in items:
+        pieces.append(item._replace(length=0))
+        position = rounded(position, align) if item.length else position
+        for at in range(item.length):
+            row, start = divmod(position, length)
+            if at == 0 or start == 0:
+                pieces[len(pieces) - (at == 0) :] = [
+                    Piece(item.source, item.skip + at, 0, row, start)
+                ]
+            pieces[-1] = pieces[-1]._replace(length=pieces[-1].length + 1)
+            position += 1
+    return Layout((-(-position // length), rounded(length, multiple_of)), pieces)
 
 
 def padded_layout(lengths, side="right", multiple_of=1):

@@ -5,14 +5,16 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from tensorfill._arguments.integers import read_count, read_limit, read_side
-from tensorfill._batch.rows import Strategy, read_strategy
+from tensorfill._batch.rows import Strategy
 from tensorfill._errors import ShapeError, read_choice
 from tensorfill._geometry.shapes import as_integer
-from tensorfill._geometry.sizes import padded_size, read_buckets
+from tensorfill._geometry.sizes import MAX_SIZE, padded_size, read_buckets
 from tensorfill._types import Cast, Side, TooLong
 
 PackTooLong: TypeAlias = TooLong | Literal["split"]
+PackStrategy: TypeAlias = Strategy | Literal["concatenate"]
 _TOO_LONG = get_args(TooLong)
+_PACK_STRATEGIES = (*get_args(Strategy), "concatenate")
 
 
 class PadKeywords(TypedDict, total=False):
@@ -26,6 +28,12 @@ class PadKeywords(TypedDict, total=False):
     buckets: Sequence[int] | tuple[Sequence[int] | None, ...] | None
     too_long: TooLong
     cast: Cast
+
+
+class BatchKeywords(PadKeywords, total=False):
+    """With the option that all fields of a batch share, and so no single field has."""
+
+    rows: int | Sequence[int] | None
 
 
 class AxisOptions(NamedTuple):
@@ -49,6 +57,7 @@ class PadOptions(NamedTuple):
     axes: tuple[AxisOptions, ...]
     too_long: TooLong
     has_columns: bool  # `axis` was a tuple, so the lengths have a column for each.
+    rows: int | tuple[int, ...] | None = None  # A tuple has a number for each bucket.
 
     def nesting_depth(self) -> int:
         """How many levels of an item may be ragged: all its axes, if those are the leading ones."""
@@ -62,20 +71,50 @@ class PackOptions(NamedTuple):
     length: int | None = None
     multiple_of: int = 1
     align: int = 1
-    strategy: Strategy = "best_fit"
+    strategy: PackStrategy = "best_fit"
     too_long: PackTooLong = "raise"
+    rows: int | None = None
 
 
 def read_pack_options(
-    length: Any, multiple_of: Any, align: Any, strategy: Any, too_long: Any
+    length: Any, multiple_of: Any, align: Any, strategy: Any, too_long: Any, rows: Any = None
 ) -> PackOptions:
-    return PackOptions(
+    options = PackOptions(
         None if length is None else read_limit(length, "length"),
         read_limit(multiple_of, "multiple_of"),
         read_limit(align, "align"),
-        read_strategy(strategy),
+        read_choice(strategy, "strategy", _PACK_STRATEGIES),
         read_choice(too_long, "too_long", (*_TOO_LONG, "split")),
+        None if rows is None else _read_row_count(rows),
     )
+    if options.strategy == "concatenate" and (options.length or 0) % options.align:
+        raise ShapeError(
+            f"length={options.length} is no multiple of align={options.align}, so concatenated "
+            "items cannot be aligned in every row",
+            "change one of them",
+        )
+    return options
+
+
+def _read_row_count(rows: Any) -> int:
+    # The count of rows is what a compiler must see as fixed, so a symbolic one is made a number.
+    return int(read_count(rows, "rows", 0, MAX_SIZE))
+
+
+def _read_rows(rows: Any, axes: tuple[AxisOptions, ...]) -> int | tuple[int, ...]:
+    if not (isinstance(rows, tuple | list | range) or getattr(rows, "ndim", 0) > 0):
+        return _read_row_count(rows)
+    bucketed = [each.buckets for each in axes if each.buckets]
+    if len(bucketed) != 1:
+        raise ShapeError(
+            f"rows has a number for each bucket, and {len(bucketed)} axes have buckets",
+            "give one number, or buckets for one axis",
+        )
+    if len(rows) != len(bucketed[0]):
+        raise ShapeError(
+            f"rows has {len(rows)} numbers for {len(bucketed[0])} buckets", "give one, or one each"
+        )
+    return tuple(map(_read_row_count, rows))
 
 
 def _per_axis(value: Any, count: int, name: str) -> Any:
@@ -151,6 +190,7 @@ def read_options(
     multiple_of: Any,
     buckets: Any,
     too_long: Any,
+    rows: Any = None,
 ) -> PadOptions:
     # The cache cannot tell 1 from True or 1.0, so it sees only exact types.
     is_cacheable = (
@@ -162,4 +202,5 @@ def read_options(
         and buckets is None
     )
     read = _read_cached_options if is_cacheable else _read_options
-    return read(axis, side, length, max_length, multiple_of, buckets, too_long)
+    options = read(axis, side, length, max_length, multiple_of, buckets, too_long)
+    return options if rows is None else options._replace(rows=_read_rows(rows, options.axes))

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from tensorfill._arguments.values import read_dtype
 from tensorfill._batch.nesting import read_items
-from tensorfill._batch.options import PadKeywords, read_options
+from tensorfill._batch.options import BatchKeywords, read_options
 from tensorfill._batch.pipeline import pad_items
 from tensorfill._batch.result import Batch
 from tensorfill._batch.short_lists import try_pad_lists
+from tensorfill._batch.writing import DEFAULT_PAD
 from tensorfill._dispatch.select import destination_of, find_destination, owner_of
 from tensorfill._errors import UnsupportedError
 from tensorfill._frameworks.entry import traceable
@@ -24,7 +25,7 @@ def pad_batch(
     /,
     fill_value: Any = 0,
     dtype: NumpyDType = None,
-    **options: Unpack[PadKeywords],
+    **options: Unpack[BatchKeywords],
 ) -> Batch[TensorT]: ...
 @overload
 def pad_batch(
@@ -32,7 +33,7 @@ def pad_batch(
     /,
     fill_value: Any = 0,
     dtype: NumpyDType = None,
-    **options: Unpack[PadKeywords],
+    **options: Unpack[BatchKeywords],
 ) -> Batch[Array]: ...
 @overload
 def pad_batch(
@@ -43,7 +44,7 @@ def pad_batch(
     *,
     like: "TorchLike",
     device: Any = None,
-    **options: Unpack[PadKeywords],
+    **options: Unpack[BatchKeywords],
 ) -> "Batch[TorchTensor]": ...
 @overload
 def pad_batch(
@@ -55,13 +56,13 @@ def pad_batch(
     like: Any = None,
     device: Any = None,
     out: Any = None,
-    **options: Unpack[PadKeywords],
+    **options: Unpack[BatchKeywords],
 ) -> Batch[Any]: ...
 @traceable
 def pad_batch(
     items: Any,
     /,
-    fill_value: Any = 0,
+    fill_value: Any = DEFAULT_PAD,
     dtype: Any = None,
     *,
     axis: int | tuple[int, ...] = 0,
@@ -71,6 +72,7 @@ def pad_batch(
     multiple_of: int | tuple[int, ...] = 1,
     buckets: Sequence[int] | tuple[Sequence[int] | None, ...] | None = None,
     too_long: TooLong = "raise",
+    rows: int | Sequence[int] | None = None,
     like: Any = None,
     device: Any = None,
     out: Any = None,
@@ -88,7 +90,7 @@ def pad_batch(
     items : iterable of lists, arrays or tensors
         Or a `Ragged`, a list column of any library that exports Arrow, or a jagged torch tensor.
     fill_value : scalar or array-like, default 0
-        The pad value. It broadcasts to the batch.
+        The pad value, which for text is "" by default. It broadcasts to the batch.
     dtype : dtype, optional
         By default all items decide together, and no element changes.
     axis : int or tuple of int, default 0
@@ -105,6 +107,9 @@ def pad_batch(
         Rising sizes, of which the smallest that holds the longest item is taken.
     too_long : {"raise", "keep_start", "keep_end"}, default "raise"
         What happens to an item over `length`, `max_length` or the last bucket.
+    rows : int or sequence of int, optional
+        Empty rows are added up to this count, so that a compiler sees one shape for each bucket.
+        With `buckets` it may be one number for each. `lengths` and `unpad` cover the items only.
     like, device : optional
         The kind of result and its place, as for `full`. By default those of the items.
     out : tensor, optional
@@ -120,7 +125,8 @@ def pad_batch(
     Raises
     ------
     ShapeError
-        The items disagree on a fixed axis, one is too long, or an option is wrong.
+        The items disagree on a fixed axis, one is too long, there are more than `rows`, or an
+        option is wrong.
     FillValueError
         The dtype cannot hold an element or the pad value, or an Arrow column has a null.
     TargetError
@@ -139,7 +145,7 @@ def pad_batch(
     >>> tensorfill.pad_batch([[[1, 2], [3]], [[4]]], axis=(0, 1)).values.tolist()
     [[[1, 2], [3, 0]], [[4, 0], [0, 0]]]
     """
-    options = read_options(axis, side, length, max_length, multiple_of, buckets, too_long)
+    options = read_options(axis, side, length, max_length, multiple_of, buckets, too_long, rows)
     chosen = None if dtype is None else read_dtype(dtype)
     if out is not None:
         if like is not None or device is not None:
@@ -147,7 +153,7 @@ def pad_batch(
                 "out decides the kind and the device", "leave like and device out"
             )
         chosen = owner_of(out).dtype(out) if chosen is None else chosen
-    elif len(options.axes) > 1:
+    elif len(options.axes) > 1 and rows is None:
         batch = try_pad_lists(items, options, fill_value, chosen, cast, (like, device, dtype))
         if batch is not None:
             return batch

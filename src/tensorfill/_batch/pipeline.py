@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tensorfill._batch.empty_rows import add_empty_rows, check_rows
+from tensorfill._batch.ends import dtype_with_ends, without_ends, write_ends
 from tensorfill._batch.items import Items
 from tensorfill._batch.options import PackOptions, PadOptions
 from tensorfill._batch.planning import plan_packing, plan_padding
@@ -26,11 +28,15 @@ def pad_items(
     is_just_read: bool = False,
 ) -> Batch[Any]:
     placement, inner = plan_padding(items, options)
-    written, shape = inner or placement, placement.shape
+    written, count = inner or placement, None
+    if options.rows is not None:
+        count = placement.shape[0]
+        placement, inner, written = add_empty_rows(items, options, placement, inner)
+    shape = placement.shape
     values = write_batch(
         items, written, shape, fill_value, dtype, cast, destination, out, is_just_read
     )
-    return Batch(values, placement, options.has_columns, destination, inner)
+    return Batch(values, placement, options.has_columns, destination, inner, count)
 
 
 def pack_items(
@@ -41,11 +47,19 @@ def pack_items(
     cast: Cast,
     destination: Destination,
     is_just_read: bool = False,
+    end_value: Any = None,
 ) -> Batch[Any]:
-    placement = plan_packing(items, options)
-    values = write_batch(
-        items, placement, placement.shape, fill_value, dtype, cast, destination, None, is_just_read
-    )
+    placement = plan_packing(items, options, end_value is not None)
+    shape = placement.shape
+    if end_value is None:
+        values = write_batch(
+            items, placement, shape, fill_value, dtype, cast, destination, None, is_just_read
+        )
+    else:
+        written, places = without_ends(items, placement)
+        dtype = dtype_with_ends(items, fill_value, end_value) if dtype is None else dtype
+        values = write_batch(items, written, shape, fill_value, dtype, cast, destination)
+        values = write_ends(values, places, end_value, cast)
     return Batch(values, placement, False, destination)
 
 
@@ -65,9 +79,18 @@ def join_items(items: Items, dtype: DType | None, cast: Cast, destination: Desti
 
 
 def stack_items(
-    items: Items, dtype: DType | None, cast: Cast, destination: Destination, advice: str
+    items: Items,
+    dtype: DType | None,
+    cast: Cast,
+    destination: Destination,
+    advice: str,
+    rows: int | None = None,
+    fill_value: Any = NO_PADDING,
 ) -> Tensor:
-    """As `join_items`, for items that each hold one value. `advice` is for values that differ."""
+    """As `join_items`, for items that each hold one value. `advice` is for values that differ.
+
+    With `rows`, `fill_value` follows the items up to that count.
+    """
     if items.largest is None or items.table.varying_axes or items.table.has_empty_items:
         shapes = [shape[1:] for shape in items.shapes()]
         for index, shape in enumerate(shapes):
@@ -77,4 +100,9 @@ def stack_items(
                     "is no pad value for it",
                     advice,
                 )
-    return join_items(items, dtype, cast, destination)
+    if rows is None:
+        return join_items(items, dtype, cast, destination)
+    (_, count, *cell), axes, packing = plan_packing(items, _IN_ONE_ROW)
+    check_rows(count, rows)
+    placement = Placement((1, rows, *cell), axes, packing)
+    return write_batch(items, placement, placement.shape[1:], fill_value, dtype, cast, destination)

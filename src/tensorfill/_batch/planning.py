@@ -34,6 +34,7 @@ class _Limit(NamedTuple):
     name: str  # The option that set it.
     too_long: str
     cuts: str = "'keep_start' or 'keep_end'"  # The values of `too_long` that would cut an item.
+    has_ends: bool = False
 
 
 def plan_padding(items: Items, options: PadOptions) -> tuple[Placement, Placement | None]:
@@ -61,7 +62,7 @@ def plan_padding(items: Items, options: PadOptions) -> tuple[Placement, Placemen
             lengths, skips, size = _apply_limit(items, lengths, axis, cut, kept)
         shape[axis + 1] = size = each.size_for(size)
         if type(size) is not int and type(lengths) is np.ndarray:
-            lengths = _beside_items(items, lengths)
+            lengths = beside_items(items, lengths)
         starts = gap_before(side, lengths, size)
         placed.append(AxisPlacement(axis, lengths, starts, skips))
         if rows is not None and axis < depth:
@@ -101,7 +102,7 @@ def _by_item(reduce: np.ufunc, sizes: Array, counts: Array) -> Array:
     return result
 
 
-def _beside_items(items: Items, lengths: Array) -> Indices:
+def beside_items(items: Items, lengths: Array) -> Indices:
     """Return the lengths as a traced tensor, so that they can meet a symbolic size."""
     if items.holder is None:
         raise UnsupportedError("a symbolic size needs items that are traced tensors")
@@ -122,7 +123,7 @@ def _apply_limit(
 
     `numbers` are those of the lists that `extents` describes, if it leaves some out.
     """
-    most, name, too_long, cuts = limit
+    most, name, too_long, cuts, has_ends = limit
     advice = (
         f"raise {name}",
         Advice(f"cut it with too_long={cuts}", "too_long", otherwise="truncate it"),
@@ -132,7 +133,8 @@ def _apply_limit(
         if too_long == "raise" and (extents > most).any():
             index = int(np.argmax(extents > most))
             raise ShapeError(
-                f"has {extents[index]} elements on axis {axis}, over {name}={most}",
+                f"has {extents[index]} elements on axis {axis}{' with end_value' * has_ends}, "
+                f"over {name}={most}",
                 *advice,
                 where=where_in(items.levels[:axis], index if numbers is None else numbers[index]),
             )
@@ -183,9 +185,12 @@ def _check_fixed_axes(items: Items, ragged: list[int], verb: str) -> None:
                 raise _unlike(items, index, first, reason, *[advice] * (verb == "padded"))
 
 
-def plan_packing(items: Items, options: PackOptions) -> Placement:
-    """Join the items along their first axis: in rows of `length`, or else all in one row."""
-    length, multiple_of, align, strategy, too_long = options
+def plan_packing(items: Items, options: PackOptions, has_ends: bool = False) -> Placement:
+    """Join the items along their first axis: in rows of `length`, or else all in one row.
+
+    `has_ends` gives each item that is not empty one more element.
+    """
+    length, multiple_of, align, strategy, too_long, wanted_rows = options
     if items.symbolic:
         raise UnsupportedError(
             "packing needs the items' sizes, and a tracer has made them symbolic"
@@ -194,6 +199,8 @@ def plan_packing(items: Items, options: PackOptions) -> Placement:
     if items.table.varying_axes > 1:
         _check_fixed_axes(items, [0], "joined")
     lengths, (longest, *cell) = items.extents(0), items.largest or (0,)
+    if has_ends and longest:
+        lengths, longest = lengths + (lengths > 0), longest + 1
     sources = np.arange(len(lengths))
     skips: Indices = 0
     if length is None:
@@ -204,17 +211,29 @@ def plan_packing(items: Items, options: PackOptions) -> Placement:
             starts[lengths == 0] = 0
         rows = np.zeros(len(lengths), np.int64)
         length = int(starts[order[-1]] + lengths[order[-1]]) if len(order) else 0
+    elif strategy == "concatenate":
+        if too_long in ("keep_start", "keep_end") and longest > length:
+            lengths, skips, _ = _apply_limit(items, lengths, 0, _Limit(length, "length", too_long))
+        _check_one_row(lengths, longest, align)
+        sources, offsets, lengths, rows, starts = _concatenate(lengths, length, align)
+        skips = offsets if isinstance(skips, int) else offsets + skips[sources]
+        order, row_count = lengths.nonzero()[0], int(rows.max(initial=-1, where=lengths > 0)) + 1
     else:
         if too_long == "split":
             sources, skips, lengths = _split(lengths, length)
         elif longest > length:
             limit = _Limit(length, "length", too_long, "'split', 'keep_start' or 'keep_end'")
-            lengths, skips, _ = _apply_limit(items, lengths, 0, limit)
+            lengths, skips, _ = _apply_limit(items, lengths, 0, limit._replace(has_ends=has_ends))
         # An item that fills a row once it is rounded up is alone in that row.
         taken = lengths if align == 1 else np.minimum(padded_size(lengths, align, None), length)
         order, offsets = plan_rows(taken, length, strategy)
         row_count, (rows, starts) = len(offsets) - 1, _rows_and_starts(taken, order, offsets)
-    shape = (row_count, padded_size(length, multiple_of, None), *cell)
+    if wanted_rows is not None and row_count > wanted_rows:
+        raise ShapeError(
+            f"the items need {row_count} rows, over rows={wanted_rows}",
+            "raise rows or length, or give fewer items",
+        )
+    shape = (wanted_rows or row_count, padded_size(length, multiple_of, None), *cell)
     axis = AxisPlacement(0, lengths, starts, skips)
     return Placement(shape, (axis,), Packing(rows, sources, order))
 
@@ -249,6 +268,21 @@ def _split(extents: Array, length: int) -> tuple[Array, Array, Array]:
     sources = np.repeat(np.arange(len(extents)), pieces)
     skips = (np.arange(len(sources)) - starts_of(pieces)[sources]) * length
     return sources, skips, np.minimum(extents[sources] - skips, length)
+
+
+def _concatenate(extents: Array, length: int, align: int) -> tuple[Array, ...]:
+    """Lay items end to end, and cut them at each multiple of `length`.
+
+    Return each piece's item, its offset in that item, its length, its row and its start.
+    """
+    origins = starts_of(extents if align == 1 else padded_size(extents, align, None))
+    origins[extents == 0] = 0
+    first_rows = origins // length
+    pieces = np.maximum((origins + extents - 1) // length - first_rows + 1, 1)
+    sources, rows = np.arange(len(extents)).repeat(pieces), ranges_of(first_rows, pieces)
+    before = origins[sources] - rows * length  # It is negative in all but an item's first row.
+    starts, skips = np.maximum(before, 0), np.maximum(-before, 0)
+    return sources, skips, np.minimum(extents[sources] - skips, length - starts), rows, starts
 
 
 def cuts_elements(items: Items, placement: Placement) -> bool:

@@ -5,13 +5,16 @@ from typing import Any, Generic, SupportsIndex, TypeVar
 import numpy as np
 
 from tensorfill._arguments.values import read_value
+from tensorfill._batch.layout import Layout, Tables, as_state, as_tables, from_state
 from tensorfill._batch.stored import as_tuples, from_format_1, from_tuples
+from tensorfill._batch.tables import Table
 from tensorfill._batch.tensors import select, split
 from tensorfill._dispatch.kind import Destination
-from tensorfill._dispatch.select import destination_of, find_destination, host, owner_of
+from tensorfill._dispatch.select import destination_of, find_destination, find_owner, host, owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import traceable, traceable_record, untraced
 from tensorfill._frameworks.moving import move_values, pin_values
+from tensorfill._frameworks.pytrees import jax_pytree
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import as_integer, as_size
 from tensorfill._masks import of_batches
@@ -20,12 +23,16 @@ from tensorfill._masks.building import build_mask, build_positions, read_marks, 
 Values = TypeVar("Values")
 
 
+@jax_pytree
 @traceable_record
 class Batch(Generic[Values]):
     """What `pad_batch` and `pack_batch` return.
 
     Masks and positions come from the lengths, so an element that equals the pad value is safe.
     All members are of the kind of `values` and on its device.
+
+    A batch is a JAX pytree, which is traced once for each shape. So inside `jax.jit` the members
+    with an entry for each item have one for each that could fit, and the spare ones are empty.
 
     Attributes
     ----------
@@ -44,7 +51,7 @@ class Batch(Generic[Values]):
     """
 
     __module__ = "tensorfill"
-    __slots__ = ("_destination", "_has_columns", "_inner", "_lengths", "_placement", "values")
+    __slots__ = ("_destination", "_has_columns", "_layout", "_lengths", "_tables", "values")
 
     def __init__(
         self,
@@ -53,13 +60,31 @@ class Batch(Generic[Values]):
         has_columns: bool,
         destination: Destination | None,
         inner: Placement | None = None,
+        count: int | None = None,
     ) -> None:
-        self.values, self._placement, self._has_columns = values, placement, has_columns
-        self._destination = destination
-        # For items that are ragged inside, `placement` has their bounding boxes, and this has
-        # their innermost sequences, with all the axes before those merged into one of rows.
-        self._inner = inner
+        """For items that are ragged inside, `placement` has their bounding boxes. `inner` then has
+        their innermost sequences, with all the axes before those merged into one of rows.
+
+        If `rows` gave a padded batch empty rows, each holds an empty item of `placement`, and
+        `count` is the number of real ones.
+        """
+        self.values, self._has_columns, self._destination = values, has_columns, destination
+        self._layout: Layout | None = placement, inner, count
+        self._tables: Tables | None = None  # The layout, in a batch that JAX has rebuilt.
         self._lengths: Values | None = None
+
+    def _read_layout(self) -> Layout:
+        if self._layout is not None:
+            return self._layout
+        assert self._tables is not None
+        layout = self._tables.read()
+        if layout[0].is_on_host:  # A traced one must not outlive the transform that read it.
+            self._layout = layout
+        return layout
+
+    @property
+    def _placement(self) -> Placement:
+        return (self._layout or self._read_layout())[0]
 
     def _destination_for(self, dtype: Any = None) -> Destination:
         """Where a member goes. For a NumPy batch, a framework's dtype asks for that framework."""
@@ -67,8 +92,10 @@ class Batch(Generic[Values]):
         return find_destination(None, None, dtype) if destination is host() else destination
 
     def _columns(self, columns: list[Any], has_columns: bool) -> Any:
-        zeros = self._placement.axes[0].lengths * 0
+        placement, _, count = self._read_layout()
+        zeros = placement.axes[0].lengths * 0
         filled = [zeros if isinstance(each, int) else each for each in columns]
+        filled = filled if count is None else [each[:count] for each in filled]
         return of_batches.index_tensor(self._destination_for(), filled, has_columns)
 
     @property
@@ -125,7 +152,7 @@ class Batch(Generic[Values]):
     def sources(self) -> Values:
         """The number of the input item that each item came from.
 
-        It is 0, 1, 2... unless ``too_long="split"`` made several items of one.
+        It is 0, 1, 2... unless packing cut one item into several.
 
         Returns
         -------
@@ -141,14 +168,14 @@ class Batch(Generic[Values]):
 
     @traceable
     def _per_item(self, name: str) -> Any:
-        _, axes, packing = self._placement
+        shape, axes, packing = self._placement
         if name in ("lengths", "starts"):
             found = self._columns([getattr(each, name) for each in axes], self._has_columns)
             # A tracer's tensor has no values, so it must not outlive the trace.
             if name == "lengths" and not self._destination_for().kind.tracing.is_intercepted():
                 self._lengths = found
             return found
-        numbers = np.arange(self._placement.shape[0]) if packing is None else getattr(packing, name)
+        numbers = np.arange(shape[0]) if packing is None else getattr(packing, name)
         return self._columns([numbers], has_columns=False)
 
     @traceable
@@ -180,8 +207,9 @@ class Batch(Generic[Values]):
         """
         destination = self._destination_for(dtype)
         marks = read_marks(destination, dtype, keep, pad)
-        boxes = self._placement.of_ragged_axes()
-        placement = boxes if self._inner is None else self._inner.of_ragged_axes()
+        outer, inner, _ = self._layout or self._read_layout()
+        boxes = outer.of_ragged_axes()
+        placement = boxes if inner is None else inner.of_ragged_axes()
         return build_mask(destination, boxes.shape, placement, *marks)  # type: ignore[no-any-return]
 
     @traceable
@@ -396,7 +424,7 @@ class Batch(Generic[Values]):
                 )
         if expected[0] == 0 and placement.item_count:  # Empty items are in no row.
             return [select(values, np.zeros(shape[:2], bool))] * placement.item_count
-        return split(values, placement.batch_windows())
+        return split(values, placement.batch_windows()[: self._read_layout()[2]])
 
     @untraced
     def to(self, device: Any, non_blocking: bool = False) -> "Batch[Any]":
@@ -454,39 +482,47 @@ class Batch(Generic[Values]):
         return self._with_values(pin_values(self.values), None)
 
     def _with_values(self, values: Any, destination: Destination | None) -> "Batch[Any]":
-        return Batch(values, self._placement, self._has_columns, destination, self._inner)
+        placement, inner, count = self._read_layout()
+        return Batch(values, placement, self._has_columns, destination, inner, count)
 
     def __repr__(self) -> str:
-        dtype = owner_of(self.values).dtype(self.values)
-        return f"<Batch of shape {self._placement.shape} and dtype {dtype}>"
+        if (owner := find_owner(self.values)) is None:  # JAX can map a pytree to anything.
+            return f"<Batch of {self.values!r}>"
+        return f"<Batch of shape {owner.shape(self.values)} and dtype {owner.dtype(self.values)}>"
 
     def _to_parts(self) -> tuple[Any, ...]:
         """The batch as tuples of tensors and literals, for compiled graphs."""
-        inner = self._inner and (self._inner.shape, *as_tuples(self._inner))
-        return self.values, *as_tuples(self._placement), self._has_columns, inner
+        placement, inner, count = self._read_layout()
+        inner_parts = inner and (inner.shape, *as_tuples(inner))
+        return self.values, *as_tuples(placement), self._has_columns, inner_parts, count
 
     @classmethod
     def _from_parts(cls, parts: tuple[Any, ...]) -> "Batch[Any]":
-        values, axes, packing, has_columns, inner = parts
+        values, axes, packing, has_columns, inner, count = parts
         placement = from_tuples(tuple(values.shape), axes, packing)
-        return cls(values, placement, has_columns, None, inner and from_tuples(*inner))
+        return cls(values, placement, has_columns, None, inner and from_tuples(*inner), count)
+
+    def _flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The leaves of the pytree, and what JAX compares to decide whether to trace again."""
+        tables = [each for each in self._tables or as_tables(*self._read_layout()) if each]
+        lines, outlines = zip(*tables, strict=True)
+        return (self.values, *lines), (self._has_columns, *outlines)
+
+    @classmethod
+    def _unflatten(cls, static: tuple[Any, ...], leaves: tuple[Any, ...]) -> "Batch[Any]":
+        outer, *inner = map(Table, leaves[1:], static[1:])
+        batch = cls.__new__(cls)
+        batch.values, batch._has_columns = leaves[0], static[0]
+        batch._tables = Tables(outer, inner[0] if inner else None)
+        batch._destination = batch._layout = batch._lengths = None
+        return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        placement = of_batches.on_host(self._placement)
-        axes, packing = as_tuples(placement)
-        inner = self._inner and of_batches.on_host(self._inner)
-        return {
-            "values": self.values,
-            "shape": placement.shape,
-            "axes": axes,
-            "packing": packing,
-            "has_columns": self._has_columns,
-            "inner": inner and (inner.shape, *as_tuples(inner)),
-        }
+        layout = as_state(*self._read_layout())
+        return {"values": self.values, "has_columns": self._has_columns, **layout}
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):
             state = from_format_1(state[1])
-        placement = from_tuples(state["shape"], state["axes"], state["packing"])
-        inner = from_tuples(*state["inner"]) if state.get("inner") else None
-        Batch.__init__(self, state["values"], placement, state["has_columns"], None, inner)
+        placement, inner, count = from_state(state)
+        Batch.__init__(self, state["values"], placement, state["has_columns"], None, inner, count)

@@ -11,8 +11,12 @@ def as_tuples(placement: Placement) -> tuple[Any, Any]:
 
 
 def from_tuples(shape: Any, axes: Any, packing: Any) -> Placement:
-    placed = tuple([AxisPlacement(*each) for each in axes])
-    return Placement(shape, placed, packing and Packing(*packing))
+    # With dynamic shapes a compiler makes symbols even of an axis, and of the 0 for a column.
+    placed = [
+        AxisPlacement(int(axis), *[each if hasattr(each, "shape") else 0 for each in columns])
+        for axis, *columns in axes
+    ]
+    return Placement(shape, tuple(placed), packing and Packing(*packing))
 
 
 def from_format_1(slots: dict[str, Any]) -> dict[str, Any]:

@@ -28,26 +28,29 @@ class Blocks(NamedTuple):
     partial_by_key: BlockLists
     full_by_key: BlockLists
 
-    @property
-    def starts(self) -> Array:
-        return self.tables[0]
 
-    @property
-    def stops(self) -> Array:
-        return self.tables[1]
+# Sorting takes eight bytes for each block, so a large table is sorted in parts of this many.
+_SORTED_AT_ONCE = 1 << 18
 
 
 def _listed(is_chosen: Array) -> BlockLists:
-    # Compiled kernels assume dense tables, and results follow their input's memory order.
+    # Compiled kernels assume dense tables. All heads share the mask.
     rows, count, _ = is_chosen.shape
-    is_chosen = is_chosen.ravel().reshape(rows, 1, count, count)  # All heads share the mask.
-    numbers = np.argsort(~is_chosen, kind="stable").astype(np.int32)
-    return BlockLists(is_chosen.sum(-1, dtype=np.int32), numbers)
+    numbers = np.empty((rows, count, count), np.int32)
+    step = max(_SORTED_AT_ONCE // max(rows * count, 1), 1)
+    for at in range(0, count, step):
+        numbers[:, at : at + step] = np.argsort(~is_chosen[:, at : at + step], kind="stable")
+    counts = is_chosen.sum(-1, out=np.empty((rows, count), np.int32))
+    return BlockLists(counts.reshape(rows, 1, count), numbers.reshape(rows, 1, count, count))
 
 
 def bytes_of_blocks(rows: int, size: int, block_size: int) -> int:
-    """Return the size of two int64 bounds for each position, and four int32 tables of blocks."""
-    return 16 * rows * (size + (-(-size // block_size)) ** 2)
+    """Return the most memory that a mask takes while it is made.
+
+    It keeps four int32 tables of blocks. Some vectors for each position and each block lead there.
+    """
+    count = -(-size // block_size)
+    return rows * (16 * count**2 + max(96 * size, 16 * size + 512 * count))
 
 
 def list_blocks(is_seen: Array, is_full: Array) -> list[BlockLists]:
@@ -68,11 +71,45 @@ def as_blocks(starts: Array, stops: Array, block_size: int) -> Blocks:
     Both bounds rise along a row, and neighbouring intervals touch. So a block's first and last
     query tell what any of its queries sees, and what all of them do.
     """
-    size = starts.shape[1]
+    rows, size = starts.shape
     firsts = np.arange(0, size, block_size)
-    ends = firsts + block_size
-    lasts = np.minimum(ends, size) - 1
-    is_seen = (starts[:, firsts, None] < ends) & (firsts < stops[:, lasts, None])
-    is_full = (starts[:, lasts, None] <= firsts) & (ends <= stops[:, firsts, None])
-    is_full &= (ends <= size)[:, None]  # Queries past the end see nothing.
-    return Blocks(_is_in_interval, (starts, stops), block_size, *list_blocks(is_seen, is_full))
+    count, lasts = len(firsts), np.minimum(firsts + block_size, size) - 1
+    # For each block of queries, where these begin and end: the key blocks that are seen at all,
+    # and within them those that are full.
+    bounds = np.empty((2, 4, rows, count), np.int64)
+    by_query, by_key = bounds
+    by_query[0], by_query[1] = starts[:, firsts], starts[:, lasts] + (block_size - 1)
+    by_query[2], by_query[3] = stops[:, firsts], stops[:, lasts] + (block_size - 1)
+    by_query //= block_size
+    if size % block_size:  # Queries past the end see nothing, so no block of theirs is full.
+        by_query[1, :, -1] = count
+    # All four rise, so a key block's bounds are the numbers of query blocks that have passed it.
+    lines = np.arange(4 * rows).reshape(4, rows, 1) * (count + 1)
+    passing = np.bincount((by_query[::-1] + lines).ravel(), minlength=4 * rows * (count + 1))
+    passing.reshape(4, rows, count + 1)[..., :count].cumsum(-1, out=by_key)
+    return Blocks(_is_in_interval, (starts, stops), block_size, *_list_intervals(bounds))
+
+
+# The runs of a line of blocks are: hidden, partial, full, partial, hidden. These are their orders
+# in a list of the partial blocks, and in one of the full blocks.
+_RUN_ORDERS = np.array([[1, 3, 0, 2, 4], [2, 0, 1, 3, 4]])
+
+
+def _list_intervals(bounds: Array) -> list[BlockLists]:
+    """Return the four lists of `Blocks`. A line is five runs, so nothing is sorted."""
+    _, _, rows, count = bounds.shape
+    edges = np.zeros((2, rows * count, 6), np.int64)
+    edges[..., 1:5], edges[..., 5] = bounds.reshape(2, 4, rows * count).swapaxes(1, 2), count
+    np.copyto(edges[..., 2:4], edges[..., 4:5], where=edges[..., 2:3] >= edges[..., 3:4])
+    counting, lists = np.arange(count, dtype=np.int32), []
+    for side in edges:
+        for order, chosen_runs in zip(_RUN_ORDERS, (2, 1), strict=True):
+            ends = side.take(order + 1, 1)
+            sizes = ends - side.take(order, 1)
+            listed = sizes.cumsum(1)
+            numbers = (ends - listed).astype(np.int32).repeat(sizes.ravel())
+            numbers = numbers.reshape(rows, 1, count, count)  # All heads share the mask.
+            numbers += counting
+            counts = listed[:, chosen_runs - 1].astype(np.int32).reshape(rows, 1, count)
+            lists.append(BlockLists(counts, numbers))
+    return lists

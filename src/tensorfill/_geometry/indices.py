@@ -43,11 +43,20 @@ def spread(placement: Placement, columns: Sequence[Indices], space: IndexSpace) 
     if order.shape[0] == 0:  # No item has an element, so every bound is 0.
         zeros = xp.reshape(space.arange(rows * size), (rows, size)) * 0
         return [each if isinstance(each, int) else zeros for each in columns]
-    origins = (packing.rows * size + placement.axes[0].starts)[order]
+    starts = next((each.starts for each in placement.axes if each.axis == 0), 0)
+    origins = (packing.rows * size + starts)[order]
     origins, *ordered = space.adopt(
         [origins, *(each if isinstance(each, int) else each[order] for each in columns)]
     )
     # A position belongs to the last item that starts before it, which may be in an earlier row.
+    if space is HOST_SPACE:
+        counts = np.empty_like(origins)
+        counts[:-1], counts[-1] = origins[1:], rows * size
+        counts[1:] -= origins[1:]
+        return [
+            each if isinstance(each, int) else each.repeat(counts).reshape(rows, size)
+            for each in ordered
+        ]
     owners = xp.searchsorted(origins, space.arange(rows * size), side="right") - 1
     return [
         each if isinstance(each, int) else xp.reshape(each[owners], (rows, size))

@@ -49,7 +49,7 @@ class AxisPlacement(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """How items share rows. They are ragged along their first axis only."""
+    """Which row each item is in. Items that share one lie end to end along their first axis."""
 
     rows: Array
     sources: Array  # The input item that each was cut from.

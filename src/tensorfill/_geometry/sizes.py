@@ -1,5 +1,6 @@
 """The size that a batch is padded to, given its longest item, `multiple_of` and `buckets`."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensorfill._errors import ShapeError, quote
+from tensorfill._geometry.limits import MAX_BUCKETS
 from tensorfill._geometry.shapes import as_integer
 from tensorfill._types import Array
 
@@ -20,6 +22,13 @@ def read_buckets(given: Any) -> tuple[int, ...] | None:
     """Return a sequence or a tensor of rising, positive sizes as a tuple, and None as it is."""
     if given is None:
         return None
+    # A range may be too long for `len`, and a tensor too large to list.
+    part = given[: MAX_BUCKETS + 1] if isinstance(given, range) else given
+    count = len(part) if isinstance(part, Sequence) else math.prod(getattr(part, "shape", ()))
+    if count > MAX_BUCKETS:
+        raise ShapeError(
+            f"buckets has over {MAX_BUCKETS:,} sizes", "give fewer, or use multiple_of"
+        )
     listed = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(listed, Sequence) or isinstance(listed, str | bytes) or not listed:
         raise ShapeError(

@@ -1,6 +1,7 @@
 """Computes a Batch's offsets, segment numbers and attention masks from its placement."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from tensorfill._arguments.values import dtype_of_operand
 from tensorfill._dispatch.kind import Destination
 from tensorfill._dispatch.select import find_destination, owner_of
 from tensorfill._errors import ShapeError
-from tensorfill._geometry.blocks import as_blocks, bytes_of_blocks
+from tensorfill._geometry.blocks import Blocks, as_blocks, bytes_of_blocks
 from tensorfill._geometry.indices import HOST_SPACE
 from tensorfill._geometry.placement import (
     AxisPlacement,
@@ -23,7 +24,7 @@ from tensorfill._imports import load
 from tensorfill._masks.building import build_mask
 from tensorfill._masks.intervals import item_intervals
 from tensorfill._runtime.limits import memory_limit
-from tensorfill._types import Array, Operand, Tensor
+from tensorfill._types import Array, Operand, Shape, Tensor
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 # A mask under this size is not worth reading the memory limits for.
@@ -75,12 +76,16 @@ def segment_numbers(placement: Placement) -> Indices:
     if placement.packing is None:
         return np.ones((), _INT32)
     rows, _, order = placement.packing
-    # A batch that has entered a compiled function has tensors here.
-    xp = owner_of(rows).tracing.namespace_of(rows)
-    numbers, ordered = xp.zeros_like(rows, dtype=xp.int32), rows[order]
-    counted = xp.arange(1, order.shape[0] + 1) - xp.searchsorted(ordered, ordered)
-    numbers[order] = xp.asarray(counted, dtype=xp.int32)
-    return numbers
+    if type(rows) is np.ndarray:
+        numbers, ordered = np.zeros(len(rows), _INT32), rows[order]
+        numbers[order] = np.arange(1, len(order) + 1) - ordered.searchsorted(ordered)
+        return numbers
+    # A batch that has entered a compiled function has tensors here, which may be immutable.
+    tracing = owner_of(rows).tracing
+    xp, row_origins = tracing.namespace_of(rows), rows * placement.shape[1]
+    origins = row_origins + placement.axes[0].starts
+    before, in_earlier_rows = (xp.searchsorted(origins[order], x) for x in (origins, row_origins))
+    return tracing.astype(before - in_earlier_rows + 1, _INT32)
 
 
 def sequence_offsets(placement: Placement) -> Array:
@@ -109,6 +114,49 @@ def _check_room(byte_count: int) -> None:
         raise MemoryError
 
 
+def dense_mask(
+    destination: Destination, shape: Shape, pad: Operand, build: Callable[[], Tensor], *advice: str
+) -> Tensor:
+    """Return ``build()``, a mask of this shape. `advice` is for one that memory cannot hold."""
+    kind, device = destination
+    byte_count = math.prod(shape) * dtype_of_operand(pad, kind).itemsize
+    try:
+        if kind.tracing.is_host(device):
+            _check_room(byte_count)
+        return build()
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold",
+            *advice,
+        ) from None
+
+
+def flex_mask(
+    destination: Destination,
+    shape: Shape,
+    block_size: int,
+    find: Callable[[], Blocks],
+    *advice: str,
+) -> Any:
+    """Return ``find()`` as a BlockMask, for rows of this shape.
+
+    Only torch has block masks, so a batch of another kind gets one on torch's CPU.
+    """
+    if destination.kind.name != "torch":
+        destination = find_destination("torch", None)
+    byte_count = bytes_of_blocks(shape[0], shape[1], block_size)
+    try:
+        _check_room(byte_count)
+        blocks = find()
+    except MemoryError:
+        raise MaskTooLargeError(
+            f"a block mask with block_size={block_size} takes {byte_count:,} bytes, which memory "
+            "cannot hold",
+            *advice,
+        ) from None
+    return load("tensorfill._frameworks.torch.flex:block_mask")(blocks, destination.device)
+
+
 def attention_mask(
     destination: Destination,
     placement: Placement,
@@ -116,23 +164,18 @@ def attention_mask(
     window: int | None,
     marks: tuple[Operand, Operand],
 ) -> Tensor:
-    kind, (rows, size) = destination.kind, placement.shape
-    shape, space = (rows, 1, size, size), kind.tracing.index_space(destination.device)
-    byte_count = math.prod(shape) * dtype_of_operand(marks[1], kind).itemsize
-    try:
-        if space is HOST_SPACE:
-            placement = on_host(placement)
-            _check_room(byte_count)
-        starts, stops = item_intervals(placement, is_causal, window, space)
+    rows, size = placement.shape
+    shape, space = (rows, 1, size, size), destination.kind.tracing.index_space(destination.device)
+
+    def build() -> Tensor:
+        placed = on_host(placement) if space is HOST_SPACE else placement
+        starts, stops = item_intervals(placed, is_causal, window, space)
         starts, lengths = (
             space.xp.reshape(each, (rows * size,)) for each in (starts, stops - starts)
         )
         return build_mask(destination, shape, place_intervals(starts, lengths, size), *marks)
-    except MemoryError:
-        raise MaskTooLargeError(
-            f"a dense mask of shape {shape} takes {byte_count:,} bytes, which memory cannot hold",
-            "use block_mask() or cu_seqlens()",
-        ) from None
+
+    return dense_mask(destination, shape, marks[1], build, "use block_mask() or cu_seqlens()")
 
 
 def block_mask(
@@ -142,19 +185,11 @@ def block_mask(
     window: int | None,
     block_size: int,
 ) -> Any:
-    """Only torch has block masks, so a batch of another kind gets one on torch's CPU."""
-    if destination.kind.name != "torch":
-        destination = find_destination("torch", None)
     placement = on_host(placement)
-    rows, size = placement.shape
-    byte_count = bytes_of_blocks(rows, size, block_size)
-    try:
-        _check_room(byte_count)
-        blocks = as_blocks(*item_intervals(placement, is_causal, window, HOST_SPACE), block_size)
-    except MemoryError:
-        raise MaskTooLargeError(
-            f"a block mask with block_size={block_size} takes {byte_count:,} bytes, which memory "
-            "cannot hold",
-            "raise block_size, or use cu_seqlens()",
-        ) from None
-    return load("tensorfill._frameworks.torch.flex:block_mask")(blocks, destination.device)
+    return flex_mask(
+        destination,
+        placement.shape,
+        block_size,
+        lambda: as_blocks(*item_intervals(placement, is_causal, window, HOST_SPACE), block_size),
+        "raise block_size, or use cu_seqlens()",
+    )
