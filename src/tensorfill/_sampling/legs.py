@@ -34,7 +34,8 @@ def positions_in(starts: Array, stops: Array) -> Array:
     """Return the ranges from each start to its stop, end to end."""
     sizes = stops - starts
     ends = np.cumsum(sizes)
-    return np.repeat(stops - ends, sizes) + np.arange(sizes.sum())
+    positions: Array = np.repeat(stops - ends, sizes) + np.arange(sizes.sum())
+    return positions
 
 
 def unseen_items(lengths: Array, epoch: int, legs: Sequence[Leg]) -> Array:

@@ -14,6 +14,16 @@ Key: TypeAlias = str | int | Callable[[Any], Any] | None
 _MOST_FIELDS = 16
 
 
+def _field_name(sample: Any, key: str | int | None) -> str | int | None:
+    return "input_ids" if key is None and isinstance(sample, Mapping) else key
+
+
+def field_of(sample: Any, key: str | int | None) -> Any:
+    """Return the part of a sample that `length_of` has measured."""
+    name = _field_name(sample, key)
+    return sample if name is None else sample[name]
+
+
 def length_of(sample: Any, key: Key, number: int) -> int:
     """Return a sample's length. `number` is its place in the input, for an error."""
     if callable(key):
@@ -23,7 +33,7 @@ def length_of(sample: Any, key: Key, number: int) -> int:
         except ShapeError as error:
             about(error, Where("sample", (number,)))
             raise
-    name = "input_ids" if key is None and isinstance(sample, Mapping) else key
+    name = _field_name(sample, key)
     try:
         return len(sample if name is None else sample[name])
     except (LookupError, TypeError):
@@ -45,16 +55,16 @@ def _not_lengths() -> ShapeError:
 
 def _is_table(given: Any) -> bool:
     """Return whether `given` has a row for each item, or raise if its rows cannot be lengths."""
-    shape = getattr(given, "shape", ())
+    shape: Any = getattr(given, "shape", ())
     if len(shape) == 2:
         width = shape[1]
-    elif isinstance(given, Sized) and (not hasattr(given, "dtype") or given.dtype == "O"):
-        first = next(iter(given), None) if hasattr(given, "__getitem__") else None
+    elif hasattr(given, "__getitem__") and getattr(given, "dtype", "O") == "O":
+        first = next(iter(given), None)
         if not isinstance(first, Sized) or isinstance(first, str) or not getattr(first, "ndim", 1):
             return False
         width = len(first)
         if isinstance(first, Mapping) or (
-            width <= _MOST_FIELDS and any(length_hint(row, -1) != width for row in given)  # type: ignore[attr-defined]
+            width <= _MOST_FIELDS and any(length_hint(row, -1) != width for row in given)
         ):
             raise _not_lengths()
     else:

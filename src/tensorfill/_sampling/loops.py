@@ -1,10 +1,10 @@
-"""What the loop that is iterating a sampler or a stream would do to its epoch.
+"""What the loop that is iterating a sampler or a stream has done around it.
 
 Accelerate and Lightning wrap a loader without telling its sampler. They may shard it again, count
 epochs from 0 after a resume, or start a pass before they set its epoch. Each loses or repeats
 samples with no error, and neither has a hook for it. So this file looks for their objects among
-the callers. It is the only place that does, it changes nothing in them, and where it finds none
-the sampler behaves as it does in a plain loop.
+the callers. It is the only place that does, and where it finds none the sampler behaves as it does
+in a plain loop.
 """
 
 import sys
@@ -62,23 +62,59 @@ def passes_counted(batches: object) -> int | None:
 
 
 class LightningProgress(NamedTuple):
-    """The epoch that Lightning is about to train, and the batches of it that it counts as done."""
+    """The epoch that Lightning's Trainer is about to train, and how much of it is done."""
 
     epoch: int
-    batches: int
+    # Whether it is setting up its data, which it does before it sets the epoch or fetches a batch.
+    is_resuming: bool = False
+    batches: int = 0
+    prefetched: int = 0  # How far a loader with no length runs ahead of the training step.
+
+
+def _fit_loop(batches: object) -> tuple[str, Any]:
+    for method, loop in _callers(*_LIGHTNING):
+        if _wraps_any(loop.trainer.train_dataloader, batches):
+            return method, loop
+    return "", None
 
 
 def lightning_progress(batches: object) -> LightningProgress | None:
-    """Return where Lightning's Trainer is, if it is starting a pass before it sets the epoch."""
-    for method, loop in _callers(*_LIGHTNING):
-        if method == "setup_data" and _wraps_any(loop.trainer.train_dataloader, batches):
-            epochs, steps = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-            if epochs.processed == epochs.started:
-                return LightningProgress(epochs.processed, 0)
-            if steps.is_last_batch:
-                return LightningProgress(epochs.processed + 1, 0)
-            return LightningProgress(epochs.processed, steps.current.ready)
-    return None
+    """Return where Lightning's Trainer is, if it is starting a training pass over these batches."""
+    method, loop = _fit_loop(batches)
+    if loop is None:
+        return None
+    epochs, steps = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+    if method != "setup_data" or not loop.restarting:
+        return LightningProgress(epochs.processed)
+    prefetched = getattr(getattr(loop, "_data_fetcher", None), "prefetch_batches", 0)
+    if epochs.processed == epochs.started:
+        return LightningProgress(epochs.processed, True, 0, prefetched)
+    if steps.is_last_batch:
+        return LightningProgress(epochs.processed + 1, True, 0, prefetched)
+    return LightningProgress(epochs.processed, True, steps.current.processed, prefetched)
+
+
+def recount_in_lightning(batches: object, done: int) -> None:
+    """Tell a resuming Trainer how many batches of its epoch are done.
+
+    It ends an epoch when its count reaches the loader's length. A count that was made on fewer
+    ranks would reach it early.
+    """
+    counts = _fit_loop(batches)[1].epoch_loop.batch_progress.current
+    shift = done - counts.processed
+    for name in ("ready", "started", "processed", "completed"):
+        setattr(counts, name, getattr(counts, name) + shift)
+
+
+class Loop(NamedTuple):
+    """What `passes_counted` and `lightning_progress` have found."""
+
+    passes: int | None = None
+    progress: LightningProgress | None = None
+
+
+def look_around(batches: object) -> Loop:
+    return Loop(passes_counted(batches), lightning_progress(batches))
 
 
 def _wraps_any(loaders: Any, inner: object) -> bool:

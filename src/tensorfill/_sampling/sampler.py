@@ -362,10 +362,20 @@ class BatchSampler:
                 self._start = _Start(max(count + self._uncounted, 0))
             self._moves_on = False
         progress = loops.lightning_progress(self)
-        if progress is not None and progress.epoch != self._start.epoch:
+        if progress is not None and progress.is_resuming:
+            self._follow_lightning(progress)
+        self._pass = run = self._plan(self._start, self._ranks)
+        if progress is not None and progress.batches and run.earlier:
+            loops.recount_in_lightning(self, len(self) - run.steps)
+        return self._batches(run)
+
+    def _follow_lightning(self, progress: loops.LightningProgress) -> None:
+        if progress.epoch != self._start.epoch:
             self._start = _Start(progress.epoch)
-        self._pass = self._plan(self._start, self._ranks)
-        return self._batches(self._pass)
+        if progress.batches and self._start == _Start(progress.epoch):
+            # Of a plain DataLoader Lightning saves nothing, and its own count is all there is.
+            leg = Leg(self._options._replace(rank=0), min(progress.batches, len(self)))
+            self._start = _Start(progress.epoch, (leg,))
 
     def _next_start(self) -> _Start:
         if self._pass is None or not self._pass.is_finished:
@@ -402,7 +412,7 @@ class BatchSampler:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields = dict(state, _options=Options(**state["_options"]))
+        fields: dict[str, Any] = state | {"_options": Options(**state["_options"])}
         start = _Start(
             fields.pop("_epoch"), _read_legs(fields.pop("_legs", ())), fields.pop("_skip")
         )
