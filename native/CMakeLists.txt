@@ -31,10 +31,12 @@ add_library(tensorfill_core STATIC
   borders.cpp
   dispatch.cpp
   fill.cpp
+  fold.cpp
   numbers.cpp
   packing.cpp
   pad.cpp
   platform.cpp
+  select.cpp
   spans.cpp
   stores.cpp
   texture.cpp

@@ -189,6 +189,61 @@ void write_in_strips(const FillOperands& operands, Walk& walk) {
   CellGrid(operands, walk).write();
 }
 
+// With fewer rows, or more runs in one, finding the runs would cost more than it saves.
+constexpr ptrdiff_t kMinSharingRows = 16;
+constexpr size_t kMaxMaskRuns = 4;
+// All runs are written in rows of this many bytes before the next, so that those are still cached.
+constexpr size_t kSharingGroupBytes = 16384;
+
+// Returns whether one item fills contiguous rows that share their mask, as attention's queries do.
+bool rows_share_mask(const FillOperands& operands, const Walk& walk) {
+  if (!operands.mask || walk.rank < 2 || operands.item_bytes > kMaxCellBytes) return false;
+  const Steps &along = walk.axes[0].strides, &down = walk.axes[1].strides;
+  return along.target == static_cast<ptrdiff_t>(operands.item_bytes) && along.mask == 1 &&
+         down.mask == 0 && walk.axes[1].size >= kMinSharingRows &&
+         walk.axes[0].size * operands.item_bytes <= kSharingGroupBytes &&
+         std::none_of(walk.axes, walk.axes + walk.rank,
+                      [](const Axis& axis) { return axis.strides.value; });
+}
+
+// Reads each such mask once. If it is a few runs, they are filled with no mask at all.
+void write_rows_sharing_mask(const FillOperands& operands, const Walk& walk) {
+  const Loops& loops = active_loops();
+  const size_t width = walk.axes[0].size, item_bytes = operands.item_bytes;
+  const ptrdiff_t pitch = walk.axes[1].strides.target;
+  const size_t group = kSharingGroupBytes / (width * item_bytes);
+  const auto write_stack = [&](const Tile& tile, const Steps& at, size_t rows) {
+    const uint8_t *const mask = operands.mask + at.mask, *const end = mask + width;
+    const auto is_set = [](uint8_t byte) { return byte != 0; };
+    Runs runs[kMaxMaskRuns];
+    size_t count = 0;
+    const uint8_t* next = std::find_if(mask, end, is_set);
+    for (; next != end && count < kMaxMaskRuns; next = std::find_if(next, end, is_set)) {
+      const uint8_t* const first = next;
+      next = std::find(first, end, 0);
+      runs[count++] = {operands.target + at.target + (first - mask) * item_bytes, pitch, 0,
+                       (next - first) * item_bytes};
+    }
+    for (size_t row = 0; next != end && row < rows; ++row) {
+      loops.write_cells({operands.target + at.target + row * pitch, tile.pattern().bytes, mask,
+                         static_cast<ptrdiff_t>(item_bytes), 0, 1, width, item_bytes});
+    }
+    for (size_t row = 0; next == end && row < rows; row += group) {
+      for (const Runs* run = runs; run != runs + count; ++run) {
+        loops.fill_runs({run->target + row * pitch, pitch, std::min(group, rows - row), run->bytes},
+                        tile.pattern(), Stores::kCached);
+      }
+    }
+  };
+  size_t rows = 1;
+  for (int axis = 1; axis < walk.rank; ++axis) rows *= walk.axes[axis].size;
+  parallel_for({rows, kMinSharingRows, rows * width * item_bytes}, [&](size_t begin, size_t end) {
+    const Tile tile(operands.value + walk.start.value, item_bytes);
+    walk.for_each_stack(begin, end,
+                        [&](const Steps& at, size_t count) { write_stack(tile, at, count); });
+  });
+}
+
 }  // namespace
 
 void fill_dense(const FillOperands& operands, size_t bytes) {
@@ -206,6 +261,7 @@ void fill_strided(const FillOperands& operands, Walk& walk) {
     if (walk.axes[axis].size == 0) return;
   }
   walk.simplify();
+  if (rows_share_mask(operands, walk)) return write_rows_sharing_mask(operands, walk);
   if (reads_across_lines(walk)) return write_in_strips(operands, walk);
   CellGrid(operands, walk).write();
 }

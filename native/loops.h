@@ -70,6 +70,16 @@ struct PaddedRows {
   size_t phase;  // This is the pattern's phase at `target`.
 };
 
+// Dense rows to write: the value where a mask byte is not zero, and the source's cell elsewhere.
+// A stride leads to the next cell, and a pitch to the next row. Both are in bytes.
+struct SelectedRows {
+  uint8_t* target;
+  const uint8_t* source;
+  const uint8_t* mask;
+  ptrdiff_t source_stride, mask_stride, source_pitch, mask_pitch;
+  size_t rows, count;
+};
+
 // The same border of equally spaced rows. Its cell i gets what lies `i * step` cells from `source`,
 // which is outside the border.
 struct Borders {
@@ -115,6 +125,8 @@ struct Loops {
   void (*copy)(uint8_t* target, const uint8_t* source, size_t bytes, Stores);
   void (*pad_rows)(const PaddedRows&, const Pattern&, Stores);
   void (*write_cells)(const Cells&);
+  // The pattern's period is the size of a cell: 1, 2, 4, 8 or 16.
+  void (*select_rows)(const SelectedRows&, const Pattern&, Stores);
   void (*copy_borders)(const Borders&);
   // Converts a block with vector instructions. If any number needs the scalar code in numbers.cpp,
   // as one out of range does, it returns false and leaves the target unspecified.

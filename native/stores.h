@@ -20,7 +20,17 @@ inline constexpr size_t kMinChosenBytes = size_t{4} << 20;
 inline std::atomic<size_t> min_chosen_bytes{kMinChosenBytes};
 
 // Each kernel is timed apart, because their costs for a byte differ.
-enum class Kernel { kDenseFill, kStridedFill, kCopy, kSpans, kPad, kMarks, kBorders, kTexture };
+enum class Kernel {
+  kDenseFill,
+  kStridedFill,
+  kCopy,
+  kSpans,
+  kPad,
+  kMarks,
+  kBorders,
+  kSelect,
+  kTexture
+};
 
 struct Write {
   Kernel kernel;

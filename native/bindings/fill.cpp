@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "../allocator.h"
+#include "../select.h"
 #include "../spans.h"
 #include "fill_value.h"
 #include "values.h"
@@ -88,6 +89,32 @@ bool write_spans(nb::handle target_object, nb::handle value_object, int axis, nb
   const FillOperands operands = {bytes_of(target), bytes_of(value), nullptr,
                                  static_cast<size_t>(PyArray_ITEMSIZE(target))};
   without_gil(PyArray_NBYTES(target), [&] { fill_spans(operands, walk, spans); });
+  return true;
+}
+
+bool is_dense(PyArrayObject* array) {
+  const npy_intp* strides = PyArray_STRIDES(array);
+  return Extent(array).bytes() == static_cast<size_t>(PyArray_NBYTES(array)) &&
+         std::none_of(strides, strides + PyArray_NDIM(array), [](npy_intp by) { return by < 0; });
+}
+
+bool write_selected(nb::handle target_object, nb::handle source_object, nb::handle value_object,
+                    nb::handle mask_object) {
+  PyArrayObject *target = as_array(target_object), *source = as_array(source_object);
+  PyArrayObject *value = as_array(value_object), *mask = as_array(mask_object);
+  const auto item_bytes = static_cast<size_t>(PyArray_ITEMSIZE(target));
+  if (!can_take(target, source) || !can_take(target, value) || PyArray_NDIM(value) ||
+      PyDataType_REFCHK(PyArray_DESCR(target)) || !can_select(item_bytes) || !is_dense(target)) {
+    return false;
+  }
+  require(PyArray_ITEMSIZE(mask) == 1, "a mask has one byte for each element");
+  require(broadcasts_to(source, target) && broadcasts_to(mask, target), "operands must broadcast");
+  Walk walk;
+  walk_over(target, source, walk);
+  add_strides(walk, mask, &Steps::mask);
+  const SelectOperands operands = {bytes_of(target), bytes_of(source), bytes_of(mask),
+                                   bytes_of(value), item_bytes};
+  without_gil(PyArray_NBYTES(target), [&] { select_items(operands, walk); });
   return true;
 }
 
@@ -228,6 +255,7 @@ void bind_fill(nb::module_& module) {
   module.def("fill", &fill, nb::arg(), nb::arg(), kAny);
   module.def("fill_spans", &write_spans, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              kAny);
+  module.def("select", &write_selected);
   module.def("full", &full, kAny, nb::arg(), kAny);
   module.def("can_fill", &can_fill, kAny, kAny, kAny);
   module.def("try_fill", &try_fill, kAny, kAny, kAny, kAny);

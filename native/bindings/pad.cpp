@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "../borders.h"
+#include "../fold.h"
 #include "arrays.h"
 #include "canvas.h"
 #include "fill_value.h"
@@ -169,10 +170,39 @@ nb::object try_widths(nb::handle given, nb::handle sizes, size_t item_bytes, boo
   return nb::make_tuple(nb::tuple(pairs), as_tuple(widths.padded.sizes, shape.rank));
 }
 
+void fold_edges(nb::handle target_object, nb::handle padded_object, nb::tuple befores,
+                nb::list sources) {
+  PyArrayObject *target = as_array(target_object), *padded = as_array(padded_object);
+  const size_t rank = PyArray_NDIM(target), item_bytes = PyArray_ITEMSIZE(target);
+  require(PyArray_ISCARRAY(target) && PyArray_ISCARRAY_RO(padded) && PyArray_SIZE(target) > 0 &&
+              PyArray_EquivTypes(PyArray_DESCR(target), PyArray_DESCR(padded)) &&
+              !PyDataType_REFCHK(PyArray_DESCR(target)) &&
+              (item_bytes == 2 || item_bytes == 4 || item_bytes == 8) && rank > 0 &&
+              PyArray_NDIM(padded) == PyArray_NDIM(target) && befores.size() == rank &&
+              sources.size() == rank,
+          "expected dense arrays of one rank and dtype");
+  std::vector<FoldAxis> axes;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const npy_intp size = PyArray_DIM(target, axis), extra = PyArray_DIM(padded, axis) - size;
+    const auto before = nb::cast<npy_intp>(befores[axis]);
+    require(0 <= before && before <= extra, "the widths do not fit");
+    const int64_t* indices = as_indices(sources[axis], extra);
+    require(std::all_of(indices, indices + extra, [&](int64_t at) { return 0 <= at && at < size; }),
+            "a source is outside its axis");
+    axes.push_back({static_cast<size_t>(size), static_cast<size_t>(before),
+                    static_cast<size_t>(extra - before), indices});
+  }
+  const Fold fold(axes, item_bytes == 2   ? Summand::kBfloat16
+                        : item_bytes == 4 ? Summand::kFloat32
+                                          : Summand::kFloat64);
+  without_gil(PyArray_NBYTES(padded), [&] { fold.run(bytes_of(target), bytes_of(padded)); });
+}
+
 }  // namespace
 
 void bind_pad(nb::module_& module) {
   module.def("pad", &pad, nb::arg(), kAny, nb::arg(), kAny);
+  module.def("fold_edges", &fold_edges);
   module.def("pad_edges", &pad_edges);
   module.def("try_widths", &try_widths, kAny, nb::arg(), nb::arg(), nb::arg());
   module.def("try_pad", &try_pad, nb::arg(), kAny, kAny, kAny, kAny);

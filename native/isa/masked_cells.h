@@ -26,6 +26,18 @@ TENSORFILL_INLINE __m512i repeat_lane(const uint8_t* source) {
   if constexpr (kWidth == 8) return _mm512_set1_epi64(load<int64_t>(source));
 }
 
+// Bit i takes the ith lane from `chosen`, in place of that of `kept`.
+template <size_t kWidth>
+TENSORFILL_INLINE __m512i blend_lanes(uint64_t bits, __m512i kept, __m512i chosen) {
+  if constexpr (kWidth == 1) return _mm512_mask_blend_epi8(bits, kept, chosen);
+  if constexpr (kWidth == 2)
+    return _mm512_mask_blend_epi16(static_cast<uint32_t>(bits), kept, chosen);
+  if constexpr (kWidth == 4)
+    return _mm512_mask_blend_epi32(static_cast<uint16_t>(bits), kept, chosen);
+  if constexpr (kWidth == 8)
+    return _mm512_mask_blend_epi64(static_cast<uint8_t>(bits), kept, chosen);
+}
+
 // The cells and their mask are contiguous. With kCopies so is the source; otherwise it is one cell.
 template <size_t kWidth, bool kCopies>
 void write_masked_row(const Cells cells) {

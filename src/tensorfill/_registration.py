@@ -43,6 +43,8 @@ class Registration:
         self.remove()
 
 
+# The fast paths that bypass a primitive, where they are not named for it.
+_FAST_PATH_OF = {"masked_fill": "fill", "fill_at": "fill", "fill_spans": "fill", "pad_edges": "pad"}
 # Each keeps a fast path off. They live here so that a Registration may be dropped.
 _holds: set[contextlib.ExitStack] = set()
 
@@ -99,7 +101,7 @@ def register_kernel(
     owner, override = registry.load_kind(backend).backend, Override(function, taken)
     _holds.add(hold := contextlib.ExitStack())
     hold.callback(_holds.discard, hold)
-    hold.enter_context(fast_paths.switched_off(primitive.removeprefix("masked_")))
+    hold.enter_context(fast_paths.switched_off(_FAST_PATH_OF.get(primitive, primitive)))
     registry.add_override(owner, primitive, override)
     hold.callback(registry.remove_override, owner, primitive, override)
     return Registration([hold.close])

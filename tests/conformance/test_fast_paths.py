@@ -130,11 +130,20 @@ FAST_PATHS = {
     "_pad.pad._try_pad_on_host": lambda: pad(torch.ones(2), 1),
     "_backends.cpu.backend.CpuKind.try_fill": lambda: fill(np.zeros(2), LOWEST),
     "_backends.torch.kind.TorchKind.try_fill": lambda: fill(torch.zeros(2), 1),
+    "_backends.cpu.fill.try_select": lambda: fill(np.zeros(2), 1, where=[1, 0], copy=True),
+    "_backends.torch.autograd.try_write_tracked": lambda: fill(_tracked() * 2, 1),
+    "_backends.torch.autograd.try_filled_copy": lambda: fill(_tracked(), 1, where=True, copy=True),
+    "_backends.torch.autograd.try_pad_tracked": lambda: pad(_tracked(), 1),
+    "_backends.torch.autograd.try_pad_edges_tracked": lambda: pad(_tracked(), 1, "wrap"),
     "_sources.arrow.columns.try_number_lists": lambda: pad_batch(pa.array([[1], [2, 3]])).values,
     "_native.try_columns": lambda: _collate(SAMPLES)["input_ids"],
     "_native.try_all_ones": lambda: _collate(SAMPLES)["attention_mask"],
 }
 _collate = tensorfill.Collator({"input_ids": 0}, masks={"attention_mask": "input_ids"})
+
+
+def _tracked():
+    return torch.arange(2.0**18, requires_grad=True)
 
 
 @pytest.mark.parametrize("name", FAST_PATHS)

@@ -23,8 +23,8 @@ SIDES = ["right", "left", "center"]
 class Case:
     """Random input for one subject, as NumPy arrays."""
 
-    def __init__(self, subject, seed):
-        self.subject, self.random = subject, np.random.default_rng(seed)
+    def __init__(self, subject, seed, copies=False):
+        self.subject, self.random, self.copies = subject, np.random.default_rng(seed), copies
         self.dtype = np.dtype(subject.dtypes[seed % len(subject.dtypes)])
 
     def pick(self, choices):
@@ -53,13 +53,22 @@ class Case:
     def fills(self, shape, write, select):
         """Check a fill of a view, and that all around it stays. `select` gives its mask."""
         subject = self.subject
+        if self.copies:
+            return self.fills_a_copy(shape, write, select)
         window = tuple(slice(1, 1 + 2 * size, 2) for size in shape) if subject.has_views else ...
         whole = self.elements(tuple(2 * size + 2 for size in shape) if subject.has_views else shape)
         value, array = self.value(shape)
         tensor, expected = subject.tensor(whole), whole.copy()
         subject.call(lambda x: write(x[window] if subject.has_views else x, value), tensor)
         np.copyto(expected[window], array, where=select)
-        self.equals(tensor, expected)
+        return self.equals(tensor, expected)
+
+    def fills_a_copy(self, shape, write, select):
+        source, (value, array) = self.elements(shape), self.value(shape)
+        tensor, expected = self.subject.tensor(source), source.copy()
+        np.copyto(expected, array, where=select)
+        self.equals(self.subject.call(lambda x: write(x, value, copy=True), tensor), expected)
+        self.equals(tensor, source)
 
     def equals(self, tensor, expected):
         actual = self.subject.array(tensor)
@@ -100,7 +109,9 @@ def check_fill_spans(case):
     ]
     padding = (is_real == 0)[(..., *[None] * (len(shape) - 2))]
     case.fills(
-        shape, lambda x, value: tensorfill.fill_padding(x, lengths, value, side=side), padding
+        shape,
+        lambda x, *value, **copy: tensorfill.fill_padding(x, lengths, *value, side=side, **copy),
+        padding,
     )
 
 
@@ -111,7 +122,12 @@ def check_fill_at(case):
     chosen = np.zeros(shape, bool)
     np.moveaxis(chosen, axis, 0)[indices] = True
     given = case.pick([indices.tolist(), case.subject.tensor(indices.astype("i4"))])
-    case.fills(shape, lambda x, value: tensorfill.fill_at(x, given, value, axis=axis), chosen)
+    given = indices if case.subject.backend == "dask" else given  # Those are not computed unasked.
+    case.fills(
+        shape,
+        lambda x, value, **copy: tensorfill.fill_at(x, given, value, axis=axis, **copy),
+        chosen,
+    )
 
 
 def check_full(case):
@@ -303,6 +319,23 @@ def test_a_primitive_equals_its_twin(subjects, name, primitive, has_fast_paths):
         for seed in range(subject.cases):
             globals()[f"check_{primitive}"](Case(subject, seed + 100 * has_fast_paths))
     assert calls or not is_watched, "the check never reached the primitive"
+
+
+@pytest.mark.parametrize("has_fast_paths", [True, False], ids=["fast", "general"])
+@pytest.mark.parametrize(
+    ("name", "primitive"),
+    [
+        pytest.param(name, primitive, marks=[pytest.mark.drivers] * (backend in ("opencl", "gl")))
+        for name, (backend, _) in chosen_subjects().items()
+        for primitive in ("fill", "masked_fill", "fill_spans", "fill_at")
+        if (backend, primitive) in DECLARED or backend in ("jax", "dask")
+    ],
+)
+def test_a_filled_copy_equals_its_twin(subjects, name, primitive, has_fast_paths):
+    subject = subjects(name)
+    with fast_paths.switched_off(*() if has_fast_paths else fast_paths.ALL):
+        for seed in range(has_fast_paths, subject.cases, 2):
+            globals()[f"check_{primitive}"](Case(subject, seed, copies=True))
 
 
 def test_every_back_end_has_a_subject():

@@ -48,6 +48,18 @@ def fill_padding(x, lengths):
     return [tf.fill_padding(x * 1, lengths, 0.1, side=side) for side in ("right", "center")]
 
 
+def copies(x, lengths):
+    return [
+        tf.fill(x, -0.0, copy=True),
+        tf.fill(x, tf.LOWEST, where=x > 4.9, copy=True),
+        tf.fill(x[0, :], x[1, :], where=(lengths % 2)[:, None], copy=True),
+        tf.fill_at(x, [0, -1, 0], 7, axis=1, copy=True),
+        tf.fill_at(x, lengths - 2, 0.1, axis=-1, copy=True),
+        tf.fill_band(x, "-inf", lower=1, copy=True),
+        tf.fill_padding(x, lengths, 0.1, side="center", copy=True),
+    ]
+
+
 def pad(x, lengths):
     return [
         tf.pad(x, ((1, 2), (0, -1)), fill_value=-1e9),
@@ -98,6 +110,7 @@ def members(x, lengths):
 
 CALLS = {
     **{each.__name__: each for each in (full, full_like, fill, fill_at, fill_band, fill_padding)},
+    "copy=True": copies,
     **{each.__name__: each for each in (pad, causal_mask, sequence_mask, scalar, pad_batch)},
     "Batch": members,
 }

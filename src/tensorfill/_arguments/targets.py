@@ -11,6 +11,7 @@ from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.owner import Owner
 from tensorfill._dispatch.route import route_target
 from tensorfill._dispatch.select import owner_of
+from tensorfill._dispatch.selections import EVERYTHING, Masked
 from tensorfill._errors import ShapeError, TargetError, UnsupportedError
 from tensorfill._geometry.regions import check_overlap
 from tensorfill._geometry.shapes import check_broadcast
@@ -105,15 +106,13 @@ def announce_write(owner: Owner, x: Tensor, region: Region) -> None:
 def write(owner: Owner, x: Tensor, value: Operand, where: Tensor | None = None) -> None:
     """Write a value of the dtype of `x` over all of it, or where a tensor selects."""
     region, value = open_region(owner, x, value, is_partial=where is not None)
-    mask = None if where is None else _mask_for(region, where)
+    selection = EVERYTHING if where is None else Masked(mask_for(region, where))
     announce_write(owner, x, region)
-    if mask is None:
-        region.kind.backend.fill(region.memory, value)
-    else:
-        region.kind.backend.masked_fill(region.memory, value, mask)
+    region.kind.write_selected(region.memory, value, selection)
 
 
-def _mask_for(region: Region, where: Tensor) -> Operand:
+def mask_for(region: Region, where: Tensor) -> Operand:
+    """The mask as the region's kernels take it: checked, in bytes, and apart from the region."""
     owner = owner_of(where)
     shape, dtype = owner.shape(where), owner.dtype(where)
     check_mask_dtype(dtype, shape, "where", UnsupportedError)

@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorfill import _native
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._dispatch.owner import Owner
+from tensorfill._dispatch.selections import EVERYTHING, Selection
 from tensorfill._dispatch.tracing import UNTRACED, Tracing
 from tensorfill._errors import UnsupportedError
+from tensorfill._geometry.regions import memory_order
 from tensorfill._geometry.shapes import fortran_axes
-from tensorfill._types import Array, Device, DType, Shape, Tensor
+from tensorfill._types import Array, Device, DType, Operand, Shape, Tensor
+from tensorfill._values.dtypes import has_holes
 
 # Runs a prepared fill, given the events to wait for.
 Launcher = Callable[[Any], Any]
@@ -47,6 +52,31 @@ class Kind(Owner):
     def try_fill(self, x: Tensor, value: Array, where: Any) -> bool:
         """The fast path of `tensorfill.fill`. `where` is as the caller gave it."""
         return False
+
+    def write_selected(self, x: Tensor, value: Operand, selection: Selection) -> None:
+        """Fill the selected elements of a tensor that `own_target` has accepted."""
+        selection.write(self.backend, self.tracing, x, value)
+
+    def write_copy(
+        self, target: Tensor, source: Tensor, value: Operand, selection: Selection
+    ) -> None:
+        """Write all of a new tensor: `value` in the selected elements, and `source` elsewhere."""
+        if selection is not EVERYTHING and 0 not in self.shape(target):
+            self.backend.copy(target, source)
+        self.write_selected(target, value, selection)
+
+    def filled_copy(self, x: Tensor, shape: Shape, value: Operand, selection: Selection) -> Tensor:
+        """A new tensor of `shape`, to which `x` broadcasts, with the selected elements filled."""
+        device = self.device(x)
+        if self.tracing.has_operators:
+            chosen = selection.condition(self.backend, self.tracing, x)
+            return self.tracing.where(chosen, self.tracing.operand(value, device), x)
+        axes = memory_order(self.shape(x), self.strides(x), len(shape))
+        if selection is EVERYTHING:
+            return self.backend.full(shape, value, axes, device)
+        result = self.allocate_defined(shape, value.dtype, device, axes)
+        self.write_copy(result, x, value, selection)
+        return result
 
     def prepare_fill(self, x: Tensor, value: Array, compile_context: Any) -> Launcher | None:
         """Compile a fill ahead. None means that each run checks `x` again and calls `fill`."""
@@ -103,6 +133,14 @@ class Kind(Owner):
     def allocate(self, shape: Shape, dtype: DType, device: Device, axes: Shape | None) -> Tensor:
         """A new tensor whose memory order is `axes`, outermost first, if it can have an order."""
         return self.backend.allocate(shape, dtype, device)
+
+    def allocate_defined(
+        self, shape: Shape, dtype: DType, device: Device, axes: Shape | None
+    ) -> Tensor:
+        """As `allocate`, with zeros in the gaps between a record's fields, which no fill writes."""
+        if has_holes(dtype):
+            return self.backend.full(shape, np.zeros((), dtype), axes, device)
+        return self.allocate(shape, dtype, device, axes)
 
     def stage(self, shape: Shape, dtype: DType, device: Device, axes: Shape | None = None) -> Array:
         """Host memory that the CPU's kernels write, and that `upload` then takes."""

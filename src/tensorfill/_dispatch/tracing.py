@@ -90,7 +90,7 @@ class Tracing:
     def indicator(self, indices: Tensor, size: Size, device: Device) -> Tensor:
         """A boolean vector that is true at each of the indices, of which there is at least one."""
         xp, positions = self.namespace(device), self.arange(size, device)
-        ordered = xp.sort(indices % size)
+        ordered = xp.sort(self.where(indices < 0, indices + size, indices))
         after = xp.searchsorted(ordered, positions, side="right")
         return after > xp.searchsorted(ordered, positions)
 

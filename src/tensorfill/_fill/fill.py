@@ -5,19 +5,23 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._arguments.targets import open_region, value_for, write
+from tensorfill._arguments.targets import mask_for, open_region, value_for, write
 from tensorfill._arguments.tensors import read_input
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Kind, Launcher
 from tensorfill._dispatch.select import host, owner_of
+from tensorfill._dispatch.selections import EVERYTHING, Masked
 from tensorfill._errors import UnsupportedError
+from tensorfill._fill.selected import start_fill
 from tensorfill._frameworks.entry import is_eager, traceable, untraced
 from tensorfill._types import Cast
 
 Target = TypeVar("Target")
 
 
-def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "checked") -> Target:
+def fill(
+    x: Target, /, fill_value: Any, *, where: Any = None, copy: bool = False, cast: Cast = "checked"
+) -> Target:
     """Store `fill_value` in every element of `x`, or in those that `where` selects.
 
     No other byte is written, and a call that raises an error has written nothing.
@@ -29,14 +33,17 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
     fill_value : scalar or array-like
         It broadcasts to `x`. A torch tensor that requires grad gets its gradient.
     where : array-like, optional
-        Booleans, or integers that are all 0 or 1, that broadcast to `x`.
+        Booleans, or integers that are all 0 or 1, that broadcast to `x`. With `copy`, the two
+        broadcast together, as in torch's `masked_fill`.
+    copy : bool, default False
+        Leave `x` alone, and fill a copy of it. Then `x` need not be writable.
     cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
         What may happen to a value that the dtype cannot hold exactly.
 
     Returns
     -------
     tensor
-        `x` itself.
+        `x` itself, or with `copy` a new tensor of its kind, device and memory order.
 
     Raises
     ------
@@ -56,21 +63,31 @@ def fill(x: Target, /, fill_value: Any, *, where: Any = None, cast: Cast = "chec
     >>> x
     array([[0, 7, 0, 7],
            [0, 7, 0, 7]], dtype=int8)
+    >>> tensorfill.fill(x[0], -1, where=x[0] == 0, copy=True)
+    array([-1,  7, -1,  7], dtype=int8)
     """
     is_array = type(x) is np.ndarray and "fill" in enabled and is_eager()
-    if not (is_array and _native.try_fill(x, fill_value, where, cast)):
-        _fill(x, fill_value, where, cast)
-    return x
+    if is_array and copy is False and _native.try_fill(x, fill_value, where, cast):
+        return x
+    return _fill(x, fill_value, where, copy, cast)  # type: ignore[no-any-return]
 
 
 @traceable
-def _fill(x: Any, fill_value: Any, where: Any, cast: Cast) -> None:
-    owner = owner_of(x)
+def _fill(x: Any, fill_value: Any, where: Any, copy: bool, cast: Cast) -> Any:
     if where is not None and type(where) is not np.ndarray:
         where = read_input(where, "where")[1]
+    if copy is not False:
+        call = start_fill(x, copy, () if where is None else owner_of(where).shape(where))
+        # A traced mask keeps the call in its framework, even if `x` is host memory.
+        is_live = where is not None and owner_of(where) is call.owner
+        is_live = is_live and call.owner.tracing.is_traced(where)
+        region = call.open(fill_value, cast, *[where] * is_live)
+        return call.write(EVERYTHING if where is None else Masked(mask_for(region, where)))
+    owner = owner_of(x)
     value = value_for(owner, x, fill_value, cast)
     if not ("fill" in enabled and isinstance(owner, Kind) and owner.try_fill(x, value, where)):
         write(owner, x, value, where)
+    return x
 
 
 class FillPlan:

@@ -12,25 +12,29 @@ from tensorfill._arguments.integers import (
     read_side,
     read_size,
 )
-from tensorfill._arguments.targets import announce_write, open_region, value_for
-from tensorfill._dispatch.kind import Kind
-from tensorfill._dispatch.select import owner_of
+from tensorfill._dispatch.selections import Band, Gaps, Indexed
 from tensorfill._errors import ShapeError
 from tensorfill._fill.fill import Target
+from tensorfill._fill.selected import start_fill
 from tensorfill._frameworks.entry import traceable
 from tensorfill._geometry.placement import gap_before
-from tensorfill._geometry.regions import Spans, part_of
-from tensorfill._types import Array, Cast, Operand, Side, Tensor
+from tensorfill._geometry.regions import Spans
+from tensorfill._types import Cast, Side
 
 # No axis is this long, and twice it still fits int64.
 _FAR = 2**61
-# The spans of this many rows take less than a megabyte.
-_STRIP_ROWS = 1 << 14
 
 
 @traceable
 def fill_at(
-    x: Target, /, indices: Any, fill_value: Any, *, axis: int = 0, cast: Cast = "checked"
+    x: Target,
+    /,
+    indices: Any,
+    fill_value: Any,
+    *,
+    axis: int = 0,
+    copy: bool = False,
+    cast: Cast = "checked",
 ) -> Target:
     """Store `fill_value` at the given indices of one axis, as torch's `index_fill_` does.
 
@@ -45,13 +49,15 @@ def fill_at(
         It broadcasts to `x`.
     axis : int, default 0
         The axis that is indexed.
+    copy : bool, default False
+        Leave `x` alone, and fill a copy of it. Then `x` need not be writable.
     cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
         What may happen to a value that the dtype cannot hold exactly.
 
     Returns
     -------
     tensor
-        `x` itself.
+        `x` itself, or with `copy` a new tensor of its kind, device and memory order.
 
     Raises
     ------
@@ -66,11 +72,11 @@ def fill_at(
     array([[7, 0, 0, 7],
            [7, 0, 0, 7]], dtype=int8)
     """
-    owner = owner_of(x)
-    axis = read_axis(axis, len(owner.shape(x)))
+    call = start_fill(x, copy)
+    owner = call.owner
+    axis = read_axis(axis, len(owner.shape(call.x)))
     indices = read_indices(indices, "indices", owner)
-    value = value_for(owner, x, fill_value, cast)
-    region, value = open_region(owner, x, value, indices, is_partial=True)
+    region = call.open(fill_value, cast, indices)
     if indices.ndim > 1:
         raise ShapeError(f"indices has shape {tuple(indices.shape)}", "give a vector")
     indices, size = indices if indices.ndim else indices[None], region.shape[axis]
@@ -81,10 +87,7 @@ def fill_at(
         for index in _native.integer_range(indices):
             if not -size <= index < size:
                 raise ShapeError(f"index {index} is out of range for axis {axis}, which has {size}")
-    if indices.shape[0]:
-        announce_write(owner, x, region)
-        region.kind.backend.fill_at(region.memory, value, indices, axis)
-    return x
+    return call.write(Indexed(indices, axis, size))  # type: ignore[no-any-return]
 
 
 @traceable
@@ -95,6 +98,7 @@ def fill_band(
     *,
     lower: SupportsIndex | None = None,
     upper: SupportsIndex | None = None,
+    copy: bool = False,
     cast: Cast = "checked",
 ) -> Target:
     """Store `fill_value` where ``lower <= column - row <= upper`` in the last two axes.
@@ -108,13 +112,15 @@ def fill_band(
     lower, upper : int, optional
         The first and the last diagonal. None is no bound. ``lower=0, upper=0`` is the main
         diagonal, and ``lower=1`` is what causal attention hides.
+    copy : bool, default False
+        Leave `x` alone, and fill a copy of it. Then `x` need not be writable.
     cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
         What may happen to a value that the dtype cannot hold exactly.
 
     Returns
     -------
     tensor
-        `x` itself.
+        `x` itself, or with `copy` a new tensor of its kind, device and memory order.
 
     Raises
     ------
@@ -130,40 +136,13 @@ def fill_band(
            [  0.,   0., -inf],
            [  0.,   0.,   0.]], dtype=float16)
     """
-    owner = owner_of(x)
+    call = start_fill(x, copy)
     first = -_FAR if lower is None else _read_bound(lower, "lower")
     last = _FAR if upper is None else _read_bound(upper, "upper")
-    value = value_for(owner, x, fill_value, cast)
-    region, value = open_region(owner, x, value, is_partial=True)
+    region = call.open(fill_value, cast)
     if len(region.shape) < 2:
         raise ShapeError(f"x has shape {region.shape}", "a band needs at least two axes")
-    announce_write(owner, x, region)
-    if type(region.memory) is np.ndarray:
-        _fill_band_in_strips(region.kind, region.memory, value, first, last)
-    else:
-        _fill_band(region.kind, region.memory, value, first, last)
-    return x
-
-
-def _fill_band(kind: Kind, target: Tensor, value: Operand, first: int, last: int) -> None:
-    """Write one span in each row, from diagonal `first` to diagonal `last`."""
-    shape, space = kind.shape(target), kind.tracing.index_space(kind.device(target))
-    rows = space.arange(shape[-2])
-    starts, stops = (space.xp.clip(rows + offset, 0, shape[-1]) for offset in (first, last + 1))
-    kind.backend.fill_spans(target, value, Spans(len(shape) - 1, starts, stops, len(shape) - 2))
-
-
-def _fill_band_in_strips(kind: Kind, target: Array, value: Array, first: int, last: int) -> None:
-    """On the host, spans follow the memory order, and only so many of them exist at a time."""
-    if abs(target.strides[-1]) > abs(target.strides[-2]):
-        value = np.broadcast_to(value, target.shape).mT if value.ndim else value
-        target, first, last = target.mT, -last, -first
-    rows, columns = target.shape[-2:]
-    end = min(rows, columns - first) if target.size else 0
-    for top in range(max(-last, 0), end, _STRIP_ROWS):
-        strip = (*[slice(None)] * (target.ndim - 2), slice(top, min(top + _STRIP_ROWS, end)))
-        part = part_of(value, target.shape, strip)
-        _fill_band(kind, target[strip], part, first + top, last + top)
+    return call.write(Band(first, last))  # type: ignore[no-any-return]
 
 
 def _read_bound(given: Any, name: str) -> int:
@@ -180,6 +159,7 @@ def fill_padding(
     *,
     axis: int = 1,
     side: Side = "right",
+    copy: bool = False,
     cast: Cast = "checked",
 ) -> Target:
     """Store `fill_value` in what lies outside each item's length, such as an encoder's padding.
@@ -197,13 +177,15 @@ def fill_padding(
         The padded axis of `x`.
     side : {"right", "left", "center"}, default "right"
         Where the padding is, as in `pad_batch`.
+    copy : bool, default False
+        Leave `x` alone, and fill a copy of it. Then `x` need not be writable.
     cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
         What may happen to a value that the dtype cannot hold exactly.
 
     Returns
     -------
     tensor
-        `x` itself.
+        `x` itself, or with `copy` a new tensor of its kind, device and memory order.
 
     Raises
     ------
@@ -218,13 +200,13 @@ def fill_padding(
     array([[ 1, -1, -1],
            [ 1,  1, -1]], dtype=int8)
     """
-    owner = owner_of(x)
-    axis, side = read_axis(axis, len(owner.shape(x))), read_side(side)
+    call = start_fill(x, copy)
+    owner = call.owner
+    axis, side = read_axis(axis, len(owner.shape(call.x))), read_side(side)
     if axis == 0:
         raise ShapeError("axis 0 is the batch", "give the axis that is padded")
     lengths = read_indices(lengths, "lengths", owner)
-    value = value_for(owner, x, fill_value, cast)
-    region, value = open_region(owner, x, value, lengths, is_partial=True)
+    region = call.open(fill_value, cast, lengths)
     count, size = region.shape[0], region.shape[axis]
     if lengths.ndim != 1 or lengths.shape[0] != count:
         raise ShapeError(
@@ -233,18 +215,14 @@ def fill_padding(
     if isinstance(lengths, np.ndarray):
         check_lengths(lengths, size)
         if type(size) is not int:  # The spans' bounds are symbolic.
-            lengths = owner.tracing.constant(lengths, region.kind.device(x))
+            lengths = owner.tracing.constant(lengths, region.kind.device(call.x))
     else:
-        lengths = region.kind.move(lengths, region.kind.device(x))
+        lengths = region.kind.move(lengths, region.kind.device(call.x))
         error = ShapeError("a length is outside the padded axis")
         lengths = owner.tracing.checked(lengths, (lengths >= 0) & (lengths <= size), error)
     zeros = lengths * 0
     starts = zeros + gap_before(side, lengths, size)
-    announce_write(owner, x, region)
-    if side != "right":
-        region.kind.backend.fill_spans(region.memory, value, Spans(axis, zeros, starts, 0))
+    sides = [] if side == "right" else [Spans(axis, zeros, starts, 0)]
     if side != "left":
-        region.kind.backend.fill_spans(
-            region.memory, value, Spans(axis, starts + lengths, zeros + size, 0)
-        )
-    return x
+        sides.append(Spans(axis, starts + lengths, zeros + size, 0))
+    return call.write(Gaps(sides))  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorfill._geometry.indices import remainder
 from tensorfill._geometry.placement import Indices
+from tensorfill._types import Array
 
 EdgeMode: TypeAlias = Literal["edge", "reflect", "symmetric", "wrap"]
 # A (target, source) pair of slices along one axis.
@@ -30,6 +31,16 @@ def source_indices(positions: Indices, size: Any, mode: EdgeMode, xp: Any = np) 
     if mode == "wrap":
         return phases
     return xp.where(phases < size, phases, period - int(mode == "symmetric") - phases)
+
+
+def border_sources(size: int, before: int, after: int, mode: EdgeMode) -> Array:
+    """The element that each place in the padding copies: those before, and then those after."""
+    positions = np.arange(-before, after, dtype=np.int64)
+    if not len(positions):
+        return positions
+    positions[before:] += size
+    sources: Array = source_indices(positions, size, mode)
+    return sources
 
 
 @lru_cache(maxsize=256)

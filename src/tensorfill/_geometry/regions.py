@@ -1,13 +1,15 @@
 """Strided regions of memory on any back end."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._errors import TargetError
+from tensorfill._errors import ShapeError, TargetError, Where
 from tensorfill._geometry.placement import Indices
+from tensorfill._geometry.shapes import axes_by_stride, check_shape, is_concrete
 from tensorfill._types import Array, Shape, Widths, Window
 
 
@@ -53,6 +55,35 @@ def without_repeats(array: Array) -> Array:
     if 0 not in array.strides:
         return array
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def broadcast_together(shape: Shape, mask_shape: Shape, itemsize: int) -> Shape:
+    """The shape to which a tensor and its mask both broadcast. Their sizes may be symbolic."""
+    extra = len(mask_shape) - len(shape)
+    sizes = [*mask_shape[: max(extra, 0)], *shape]
+    for axis, size in enumerate(mask_shape, len(sizes) - len(mask_shape)):
+        if size in (1, sizes[axis]):
+            continue
+        if sizes[axis] != 1:
+            raise ShapeError(
+                f"has shape {mask_shape}, which does not broadcast with {shape}",
+                "counted from the last axis, the sizes must be equal, or one of them 1",
+                where=Where("where"),
+            )
+        sizes[axis], extra = size, 1
+    return check_shape(tuple(sizes), itemsize) if extra > 0 and is_concrete(sizes) else tuple(sizes)
+
+
+def memory_order(shape: Shape, strides: Shape | None, rank: int) -> Shape | None:
+    """The axes of a copy that keeps a tensor's order, outermost first, or None for C order.
+
+    The copy may have a higher `rank`, and its new axes come first.
+    """
+    steps = [step for step, size in zip(strides or (), shape, strict=False) if size > 1 and step]
+    if all(abs(outer) >= abs(inner) for outer, inner in pairwise(steps)):
+        return None
+    moving = (step if size > 1 else 0 for step, size in zip(strides or (), shape, strict=True))
+    return axes_by_stride([*[0] * (rank - len(shape)), *moving])
 
 
 def padded_shape(shape: Shape, widths: Widths) -> Shape:

@@ -80,6 +80,14 @@ def fill_spans(
 ) -> bool:
     """For the fields of a Spans record. False, with nothing written, for objects and records."""
 
+def select(target: Array, source: Array, value: Array, mask: Array, /) -> bool:
+    """Write all of a new array: `value` where the mask selects, and `source` elsewhere. False,
+    with nothing written, unless the value is one item of 1, 2, 4, 8 or 16 plain bytes."""
+
+def fold_edges(target: Array, padded: Array, befores: Shape, sources: list[Array], /) -> None:
+    """The gradient of `pad_edges`, for bfloat16, float32 or float64 in C order. For each axis,
+    `sources` has the index that each place in its padding copies."""
+
 def full(shape: Shape, value: Array, axes: Shape | None, /) -> Array | None:
     """None for objects."""
 
@@ -168,6 +176,18 @@ def plan_packs(
 def number_sequences(offsets: Array, start: int, shape: Shape, /) -> tuple[Array, Array]:
     """For each position, its int64 count from `start` in its sequence, and that sequence's int32
     number. The int32 `offsets` run from 0 to the size of `shape`."""
+
+def plan_prefixes(
+    tokens: Array, offsets: Array, capacity: int, order: Array, shared: Array, rows: Array, /
+) -> int:
+    """Write `order`, `shared` and `rows` as native/prefixes.h says, and return the number of rows.
+    The arrays are int64 vectors, and no item is longer than `capacity`."""
+
+def trace_prefixes(
+    offsets: Array, order: Array, shared: Array, origins: Array, places: Array, nodes: Array, /
+) -> None:
+    """Write `places` and `nodes` as native/prefixes.h says. The arrays are int64 vectors, and
+    `nodes` holds the depths, the parents and the ends, one after another."""
 
 def try_join_lists(lists: object, /) -> tuple[list[Any], Array] | None:
     """The elements of exact lists or tuples end to end, and their int64 sizes. None for others."""

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from tensorfill._arguments.targets import announce_write, region_of, write
 from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.route import route_input
@@ -12,7 +10,6 @@ from tensorfill._dispatch.select import host, owner_of
 from tensorfill._errors import ShapeError, UnsupportedError, a_type
 from tensorfill._geometry.regions import padded_shape, split_crops
 from tensorfill._types import Operand, Shape, Tensor, Widths
-from tensorfill._values.dtypes import has_holes
 
 # What the padding is made of: a copying mode, a value, or a pair of values for each axis.
 Filler: TypeAlias = str | Operand | tuple[tuple[Operand, Operand], ...]
@@ -52,10 +49,7 @@ def run_pad(
         staged = owner.stage(padded, dtype, device, axes)
         return owner.backend.upload(_run(kind, source, padding, filler, staged), device)
     if not owner.tracing.has_operators:
-        if has_holes(dtype):  # No fill or copy would write the gaps between a record's fields.
-            ordered = owner.backend.full(padded, np.zeros((), dtype), axes, device)
-        else:
-            ordered = owner.allocate(padded, dtype, device, axes)
+        ordered = owner.allocate_defined(padded, dtype, device, axes)
         return _run(kind, source, padding, filler, ordered)
     # Operators make their own result, which mostly has the order of their input.
     result = _run(kind, source, padding, filler, None)

@@ -13,7 +13,7 @@ from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.route import route_input
 from tensorfill._dispatch.select import host, read_tensor
-from tensorfill._errors import UnsupportedError, read_choice
+from tensorfill._errors import UnsupportedError, Where, quote, read_choice
 from tensorfill._frameworks.entry import is_eager, traceable
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._pad.kernels import Filler, run_pad
@@ -26,6 +26,7 @@ from tensorfill._values.rounding import check_cast
 
 Mode = Literal["constant"] | EdgeMode
 _EDGE_MODES = get_args(EdgeMode)
+_TORCH_MODES = {"replicate": "edge", "circular": "wrap"}
 
 
 class _Default(int):
@@ -43,7 +44,8 @@ def pad(
     mode: Mode = "constant",
     *,
     fill_value: Any = 0,
-    constant_values: Any = None,
+    constant_values: Any = 0,
+    reflect_type: Literal["even"] = "even",
     out: TensorT,
     cast: Cast = "checked",
 ) -> TensorT: ...
@@ -55,7 +57,8 @@ def pad(
     mode: Mode = "constant",
     *,
     fill_value: Any = 0,
-    constant_values: Any = None,
+    constant_values: Any = 0,
+    reflect_type: Literal["even"] = "even",
     out: None = None,
     cast: Cast = "checked",
 ) -> TensorT: ...
@@ -67,7 +70,8 @@ def pad(
     mode: Mode = "constant",
     *,
     fill_value: Any = 0,
-    constant_values: Any = None,
+    constant_values: Any = 0,
+    reflect_type: Literal["even"] = "even",
     out: None = None,
     cast: Cast = "checked",
 ) -> Array: ...
@@ -79,7 +83,8 @@ def pad(
     mode: Mode = "constant",
     *,
     fill_value: Any = 0,
-    constant_values: Any = None,
+    constant_values: Any = 0,
+    reflect_type: Literal["even"] = "even",
     out: Any = None,
     cast: Cast = "checked",
 ) -> Any: ...
@@ -90,7 +95,8 @@ def pad(
     mode: Mode = "constant",
     *,
     fill_value: Any = _ZERO,
-    constant_values: Any = None,
+    constant_values: Any = _ZERO,
+    reflect_type: Literal["even"] = "even",
     out: Any = None,
     cast: Cast = "checked",
 ) -> Any:
@@ -109,6 +115,8 @@ def pad(
         The constant. It broadcasts to the result, so it may be a colour.
     constant_values : scalar, pair or sequence of pairs, optional
         NumPy's form of the constant, in place of `fill_value`: one before and after each axis.
+    reflect_type : {"even"}, default "even"
+        As in NumPy. Its "odd" computes new values, and is refused.
     out : tensor, optional
         Of exactly the result's shape and dtype. It may overlap `x`.
     cast : {"checked", "exact", "truncate", "saturate"}, default "checked"
@@ -129,7 +137,7 @@ def pad(
     TargetError
         `out` is read-only or of another dtype.
     UnsupportedError
-        The mode is unknown, or a constant is given twice or with a copying mode.
+        The mode or `reflect_type` is unknown, or a constant is given twice or with a copying mode.
 
     Examples
     --------
@@ -139,9 +147,10 @@ def pad(
     >>> tensorfill.pad([1, 2, 3], 3, "reflect")
     array([2, 3, 2, 1, 2, 3, 2, 1, 2])
     """
-    given = None if fill_value is _ZERO else [fill_value]
+    given = None if type(fill_value) is _Default else [fill_value]
+    constants = None if type(constant_values) is _Default else [constant_values]
     is_array = type(x) is np.ndarray and type(mode) is str and "pad" in enabled and is_eager()
-    if is_array and constant_values is None:
+    if is_array and constants is None and type(reflect_type) is str and reflect_type == "even":
         result = None
         if mode == "constant":
             result = _native.try_pad(x, pad_width, given[0] if given else 0, out, cast)
@@ -149,7 +158,7 @@ def pad(
             result = _try_pad_edges(x, pad_width, mode, cast)
         if result is not None:
             return result
-    return _pad(x, pad_width, mode, given, constant_values, out, cast)
+    return _pad(x, pad_width, mode, given, constants, reflect_type, out, cast)
 
 
 @traceable
@@ -158,17 +167,24 @@ def _pad(
     pad_width: Any,
     mode: Mode,
     fill_values: list[Any] | None,
-    constant_values: Any,
+    constants: list[Any] | None,
+    reflect_type: str,
     out: Any,
     cast: Cast,
 ) -> Any:
-    """`fill_values` holds the caller's `fill_value`, or is None if there was none."""
+    """The two lists hold the caller's `fill_value` and `constant_values`, or are None."""
     given = fill_values[0] if fill_values else 0
-    is_constant = isinstance(mode, str) and mode == "constant" and constant_values is None
+    is_constant = isinstance(mode, str) and mode == "constant" and not constants
     if not is_constant:
-        _check_mode(mode, bool(fill_values), constant_values is not None, cast)
+        _check_mode(mode, bool(fill_values), bool(constants), cast)
+    if not (isinstance(reflect_type, str) and reflect_type == "even"):
+        raise UnsupportedError(
+            f"is {quote(reflect_type)}, and only 'even' copies elements unchanged",
+            "use np.pad for odd reflection",
+            where=Where("reflect_type"),
+        )
     if type(x) in (list, tuple):
-        x = _read_list(x, given if constant_values is None else constant_values, cast)
+        x = _read_list(x, constants[0] if constants else given, cast)
     kind, x = read_input(x, "x")
     is_simple = is_constant and out is None and "pad" in enabled
     if is_simple and (result := _try_pad_on_host(kind, x, pad_width, given, cast)) is not None:
@@ -179,8 +195,8 @@ def _pad(
     if is_constant:
         value = value_for(kind, x, given, cast, padded)
         filler = fit_value(value, padded) if value.ndim else value
-    elif constant_values is not None:
-        filler = _read_constants(constant_values, kind, x, cast)
+    elif constants:
+        filler = _read_constants(constants[0], kind, x, cast)
     if out is not None:
         check_out(out, padded, dtype)
     return run_pad(kind, x, shape, widths, filler, out)
@@ -215,6 +231,9 @@ def _try_pad_on_host(
 
 def _check_mode(mode: Any, has_fill_value: bool, has_constant_values: bool, cast: Cast) -> None:
     check_cast(cast)
+    if isinstance(mode, str) and mode in _TORCH_MODES:
+        advice = f"here it is spelled {_TORCH_MODES[mode]!r}"
+        raise UnsupportedError(f"is {mode!r}, which is torch's name", advice, where=Where("mode"))
     read_choice(mode, "mode", ("constant", *_EDGE_MODES), UnsupportedError)
     if has_fill_value and has_constant_values:
         raise UnsupportedError("fill_value and constant_values both give the constant", "give one")

@@ -11,9 +11,11 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._backends.cpu import fill, pad
 from tensorfill._dispatch.backend import Backend, write_marks, write_positions
+from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import ItemSequence, check_unchanged
 from tensorfill._dispatch.kind import Destination, Kind
 from tensorfill._dispatch.owner import check_writable
+from tensorfill._dispatch.selections import EVERYTHING, Selection
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.regions import Spans, padded_shape
@@ -135,6 +137,15 @@ class CpuKind(Kind):
 
     def try_fill(self, x: Array, value: Array, where: Any) -> bool:
         return _native.can_fill(x, value, where) and _native.fill(x, value, where)
+
+    def write_copy(self, target: Array, source: Array, value: Array, selection: Selection) -> None:
+        is_simple = "fill" in enabled and selection is not EVERYTHING and not value.ndim
+        if not (
+            is_simple
+            and target.size
+            and fill.try_select(target, source, value, selection.host_mask(target.shape))
+        ):
+            super().write_copy(target, source, value, selection)
 
     def destination(self, device: Any, template: Array | None) -> None:
         return None

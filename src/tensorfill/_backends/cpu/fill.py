@@ -4,8 +4,12 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._errors import TargetError
+from tensorfill._geometry.regions import memory_order
 from tensorfill._types import Array, Shape
 from tensorfill._values.dtypes import has_holes, live_spans
+
+# A mask that is read this many times over is first copied into the order in which it will be read.
+_MIN_MASK_REPEATS = 4
 
 
 def fill(target: Array, value: Array, mask: Array | None = None) -> None:
@@ -18,6 +22,15 @@ def fill(target: Array, value: Array, mask: Array | None = None) -> None:
         return
     for start, stop in live_spans(target.dtype):
         _native.fill(_byte_field(target, start, stop), _byte_field(value, start, stop), mask)
+
+
+def try_select(target: Array, source: Array, value: Array, mask: Array) -> bool:
+    """The fast path of a copying fill: one pass, for a value that is one small, plain item."""
+    is_in_order = mask.ndim < 2 or (mask.flags.c_contiguous and target.flags.c_contiguous)
+    if not is_in_order and mask.size * _MIN_MASK_REPEATS <= target.size:
+        axes = memory_order(target.shape, target.strides, target.ndim)
+        mask = full((1,) * (target.ndim - mask.ndim) + mask.shape, mask, axes)
+    return _native.select(target, source, value, mask)
 
 
 def without_fields(*arrays: Array) -> tuple[Array, ...]:

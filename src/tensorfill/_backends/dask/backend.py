@@ -15,8 +15,9 @@ from tensorfill._backends.dask import graphs
 from tensorfill._backends.dask.tasks import check_chunk_type
 from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.selections import EVERYTHING, Selection
 from tensorfill._dispatch.tracing import Tracing
-from tensorfill._errors import ShapeError, TargetError, UnsupportedError
+from tensorfill._errors import Advice, ShapeError, TargetError, UnsupportedError
 from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.shapes import inverse_permutation
@@ -107,8 +108,13 @@ class DaskKind(Kind):
     def host_target(self, x: Tensor) -> Array | None:
         raise TargetError(
             "a Dask array has no memory to write",
-            "use full_like for a filled one, and dask.array.where for a mask",
+            Advice("pass copy=True for a filled copy", "copy", otherwise="compute it first"),
         )
+
+    def filled_copy(self, x: Tensor, shape: Shape, value: Array, selection: Selection) -> Tensor:
+        if selection is EVERYTHING or 0 in shape:
+            return self.backend.full(shape, value, None, x.chunks)
+        return graphs.filled_copy(x, shape, value, selection)
 
     def destination(self, device: Any, template: Tensor | None) -> Destination:
         return Destination(self, None if template is None else template.chunks)

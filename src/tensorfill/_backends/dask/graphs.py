@@ -1,4 +1,4 @@
-"""The graphs of constant and padded Dask arrays, and how they are chunked."""
+"""The graphs of constant, filled and padded Dask arrays, and how they are chunked."""
 
 import itertools
 import math
@@ -13,7 +13,14 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
-from tensorfill._backends.dask.tasks import Constant, check_chunk_type, copy_chunk, take_from_chunks
+from tensorfill._backends.dask.tasks import (
+    Constant,
+    check_chunk_type,
+    copy_chunk,
+    fill_chunk,
+    take_from_chunks,
+)
+from tensorfill._dispatch.selections import EVERYTHING, Masked, Selection
 from tensorfill._geometry.borders import EdgeMode, source_indices
 from tensorfill._geometry.placement import starts_of
 from tensorfill._geometry.regions import padded_shape
@@ -47,6 +54,39 @@ def full(shape: Shape, value: Array, chunks: tuple[Any, ...]) -> Any:
         meta=_meta(len(shape), value),
         inline_array=value.nbytes <= _MAX_INLINE_BYTES,
     )
+
+
+def filled_copy(x: Any, shape: Shape, value: Array, selection: Selection) -> Any:
+    """One task for each chunk of `x`. An axis that only the mask has gets the mask's chunks."""
+    check_chunk_type(x._meta)
+    masks = []
+    if isinstance(selection, Masked):
+        mask = selection.mask
+        if x.shape != shape:
+            offered = (
+                full(mask.shape, mask, ("auto",) * mask.ndim) if selection.is_on_host else mask
+            ).chunks
+            own = [*[()] * (len(shape) - x.ndim), *x.chunks]
+            chunks = [
+                sizes if sizes and sum(sizes) == shape[axis] else offered[axis]
+                for axis, sizes in enumerate(own, -len(shape))
+            ]
+            x = da.broadcast_to(x, shape, tuple(chunks))
+        masks, selection = [_chunked_as(x, mask)], EVERYTHING
+    task = partial(fill_chunk, value.dtype, selection)
+    operands = [x, _chunked_as(x, value), *masks]
+    name = f"tensorfill-fill-{tokenize(selection, *(each.name for each in operands))}"
+    return da.map_blocks(task, *operands, name=name, chunks=x.chunks, meta=_meta(x.ndim, value))
+
+
+def _chunked_as(x: Any, operand: Any) -> Any:
+    """A NumPy or Dask array that broadcasts to `x`, with chunks that line up with those of `x`."""
+    sizes = enumerate(operand.shape, x.ndim - operand.ndim)
+    chunks = tuple(x.chunks[axis] if size == x.shape[axis] else (1,) for axis, size in sizes)
+    if isinstance(operand, np.ndarray):
+        return full(operand.shape, operand, chunks)
+    check_chunk_type(operand._meta)
+    return operand.rechunk(chunks)
 
 
 def _split(width: int, step: int, growth: float) -> Shape:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorfill import _native
 from tensorfill._dispatch.select import host
+from tensorfill._dispatch.selections import Masked, Selection
 from tensorfill._errors import UnsupportedError, Where
 from tensorfill._runtime.limits import default_cache_limit
 from tensorfill._types import Array, DType, Shape
@@ -66,16 +67,42 @@ def check_chunk_type(chunk: Any) -> None:
         )
 
 
-def copy_chunk(dtype: DType, chunk: Any) -> Array:
+def _read_chunk(dtype: DType, chunk: Any) -> Array:
     # An element of an object array arrives bare once it is indexed out.
     if dtype.kind == "O" and not isinstance(chunk, np.ndarray):
         chunk = np.fromiter([chunk], object, 1).reshape(())
     check_chunk_type(chunk)
     # Dask does not hold a chunk to the dtype that its array declares.
-    source = convert(
+    return convert(
         np.asarray(chunk), dtype, "checked", lambda _: None, lambda _: Where("x's element")
     )
+
+
+def copy_chunk(dtype: DType, chunk: Any) -> Array:
+    source = _read_chunk(dtype, chunk)
     return _new_chunk(source.shape, source)
+
+
+def fill_chunk(
+    dtype: DType,
+    selection: Selection,
+    chunk: Any,
+    value: Any,
+    mask: Any = None,
+    *,
+    block_info: Any = None,
+) -> Array:
+    """Return a copy of the chunk, filled by its own `mask` or else its part of `selection`."""
+    source, kind = _read_chunk(dtype, chunk), host().kind
+    if mask is None:
+        origin = tuple(start for start, _ in block_info[None]["array-location"])
+        mask = selection.host_mask(source.shape, origin)
+    check_chunk_type(mask)
+    if source.nbytes >= _native.LARGE_BYTES:
+        _fit_cache_to_worker()
+    result = kind.stage(source.shape, dtype, None)
+    kind.write_copy(result, source, _read_chunk(dtype, value), Masked(np.asarray(mask, bool)))
+    return result
 
 
 def take_from_chunks(dtype: DType, axis: int, indices: Array, *chunks: Any) -> Array:

@@ -11,19 +11,13 @@ import numpy as np
 from tensorfill._backends.operators.gather import gather
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.items import ItemSequence
+from tensorfill._dispatch.selections import index_condition, mask_condition, span_condition
 from tensorfill._dispatch.tracing import DeviceSpace, Tracing
 from tensorfill._geometry.borders import EdgeMode, source_indices
 from tensorfill._geometry.indices import locate
 from tensorfill._geometry.placement import Indices, Placement
 from tensorfill._geometry.regions import Spans, interior, padded_shape
 from tensorfill._types import Array, Device, Operand, Shape, Size, Tensor, Widths
-
-_INT32 = np.dtype(np.int32)
-
-
-def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
-    """The vector, shaped to broadcast along one axis of a tensor."""
-    return vector[(..., *[None] * (rank - 1 - axis))]
 
 
 class OperatorBackend(Backend):
@@ -41,25 +35,13 @@ class OperatorBackend(Backend):
         )
 
     def fill_spans(self, target: Tensor, value: Operand, spans: Spans) -> None:
-        shape, space = self.shape(target), DeviceSpace(self.operators, self.device(target))
         # Only Backend.fill_at makes spans without rows, and this class overrides it.
-        assert spans.row_axis is not None
-        size = shape[spans.axis]
-        vectors = [space.arange(size), *space.adopt([spans.starts, spans.stops])]
-        if type(size) is int and size < 2**31 and self.operators.is_traced(target):
-            # A compiler repeats the comparisons for every element, and int32's are cheaper.
-            vectors = [self.operators.astype(each, _INT32) for each in vectors]
-        positions = _along(vectors[0], spans.axis, len(shape))
-        starts, stops = (_along(each, spans.row_axis, len(shape)) for each in vectors[1:])
-        self.masked_fill(
-            target, value, space.xp.logical_and(positions >= starts, positions < stops)
-        )
+        self.masked_fill(target, value, span_condition(self, self.operators, target, spans))
 
     def fill_at(self, target: Tensor, value: Operand, indices: Indices, axis: int) -> None:
-        shape, device = self.shape(target), self.device(target)
-        (adopted,) = DeviceSpace(self.operators, device).adopt([indices])
-        chosen = self.operators.indicator(adopted, shape[axis], device)
-        self.masked_fill(target, value, _along(chosen, axis, len(shape)))
+        self.masked_fill(
+            target, value, index_condition(self, self.operators, target, indices, axis)
+        )
 
     def full(self, shape: Shape, value: Operand, axes: Shape | None, device: Device) -> Tensor:
         return self.operators.expanded_copy(self.operators.operand(value, device), shape)
@@ -149,6 +131,4 @@ class OperatorBackend(Backend):
         return out
 
     def _as_condition(self, mask: Operand, device: Device) -> Tensor:
-        if isinstance(mask, np.ndarray):
-            return self.operators.constant(np.asarray(mask.view(np.uint8) != 0), device)
-        return mask if self.dtype(mask) == np.bool else mask != 0
+        return mask_condition(self, self.operators, mask, device)

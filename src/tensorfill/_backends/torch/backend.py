@@ -8,11 +8,13 @@ import torch
 from tensorfill import _native
 from tensorfill._backends.cpu.backend import CPU
 from tensorfill._backends.operators.backend import OperatorBackend
-from tensorfill._backends.torch import memory, private, rows, tensors
+from tensorfill._backends.torch import autograd, memory, private, rows, tensors
 from tensorfill._backends.torch.tracing import TRACING
 from tensorfill._dispatch.backend import Backend
+from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._geometry.borders import EdgeMode
 from tensorfill._geometry.placement import Indices, Placement
 from tensorfill._geometry.regions import padded_shape
 from tensorfill._types import Array, Device, DType, Operand, Shape, Tensor, Widths
@@ -53,10 +55,13 @@ class TorchBackend(OperatorBackend):
         return result
 
     def upload(self, array: Array, device: Device) -> Tensor:
-        tensor = array.base if type(array.base) is torch.Tensor else tensors.from_numpy(array)
+        tensor = memory.as_tensor(array)
         return tensor if device is memory.CPU else memory.move(tensor, device)
 
     def pad(self, source: Tensor, widths: Widths, value: Operand, out: Tensor | None) -> Tensor:
+        result = autograd.try_pad_tracked(source, widths, value) if "pad" in enabled else None
+        if result is not None:
+            return self._deliver(result, out)
         number = tensors.as_number(value)
         try:
             if number is None or not widths:
@@ -70,6 +75,14 @@ class TorchBackend(OperatorBackend):
             return self._deliver(torch.constant_pad_nd(source, backward, number), out)
         except RuntimeError as error:
             raise tensors.translated(error, UnsupportedError, "torch cannot pad this") from error
+
+    def pad_edges(
+        self, source: Tensor, widths: Widths, mode: EdgeMode, out: Tensor | None
+    ) -> Tensor:
+        result = autograd.try_pad_edges_tracked(source, widths, mode) if "pad" in enabled else None
+        if result is None:
+            return super().pad_edges(source, widths, mode, out)
+        return self._deliver(result, out)
 
     def pad_batch(
         self, items: ItemSequence, placement: Placement, value: Operand, out: Tensor | None
@@ -114,8 +127,7 @@ class TorchBackend(OperatorBackend):
             self.operators.operand(indices, self.device(target)), target.shape[axis]
         )
         try:
-            # jit.trace cannot record a bool here.
-            target.index_fill_(axis, adopted, int(number) if type(number) is bool else number)
+            target.index_fill_(axis, adopted, number)
         except RuntimeError as error:
             raise tensors.translated(
                 error, TargetError, "torch cannot write this tensor"

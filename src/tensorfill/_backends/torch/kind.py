@@ -6,17 +6,19 @@ from typing import Any
 import torch
 
 from tensorfill import _native
-from tensorfill._backends.torch import memory, private, tensors
+from tensorfill._backends.torch import autograd, memory, private, tensors
 from tensorfill._backends.torch.backend import TorchBackend
 from tensorfill._backends.torch.tracing import TRACING
+from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._dispatch.kind import Destination, Kind
-from tensorfill._errors import DeviceError, TargetError, quote
+from tensorfill._dispatch.selections import Masked, Selection
+from tensorfill._errors import Advice, DeviceError, TargetError, quote
+from tensorfill._geometry.regions import memory_order
 from tensorfill._geometry.shapes import is_concrete
 from tensorfill._sources.jagged import jagged_runs
-from tensorfill._types import Array, Device, DType, Shape, Tensor
+from tensorfill._types import Array, Device, DType, Operand, Shape, Tensor
 
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _increment_version = torch.autograd.graph.increment_version
 
 
@@ -45,7 +47,9 @@ class TorchKind(Kind):
         dtype = tensors.numpy_dtype(x.dtype)
         if x.requires_grad and torch.is_grad_enabled() and (x.is_leaf or private.views_a_leaf(x)):
             raise TargetError(
-                "the tensor is or views a leaf that requires grad", "use torch.no_grad()"
+                "the tensor is or views a leaf that requires grad",
+                Advice("pass copy=True", "copy"),
+                "use torch.no_grad()",
             )
         if x.is_nested:
             runs = jagged_runs(x)
@@ -69,6 +73,25 @@ class TorchKind(Kind):
             return False
         _increment_version(x)
         return _native.fill(array, value, where)
+
+    def write_selected(self, x: Tensor, value: Operand, selection: Selection) -> None:
+        if not ("fill" in enabled and autograd.try_write_tracked(x, value, selection)):
+            super().write_selected(x, value, selection)
+
+    def filled_copy(self, x: Tensor, shape: Shape, value: Operand, selection: Selection) -> Tensor:
+        if private.is_intercepted():  # The memory order is then the compiler's to choose.
+            return super().filled_copy(x, shape, value, _apart(selection))
+        result = autograd.try_filled_copy(x, shape, value, selection) if "fill" in enabled else None
+        if result is not None:
+            return result
+        result = super().filled_copy(x, shape, value, _apart(selection))
+        # Torch's `where` gives its result the order of the mask before that of `x`.
+        axes = memory_order(tuple(x.shape), self.strides(x), len(shape))
+        if axes == memory_order(shape, self.strides(result), len(shape)):
+            return result
+        if type(result) is not torch.Tensor:  # Only a subclass itself can make another of its kind.
+            return result
+        return memory.empty(shape, self.dtype(x), self.device(x), axes).copy_(result)
 
     def item_reader(self) -> _native.TensorReader | None:
         return None if private.is_intercepted() else tensors.READER
@@ -102,16 +125,20 @@ class TorchKind(Kind):
 
     def padded_axes(self, x: Tensor) -> Shape | None:
         """As in F.pad, channels that come last stay last."""
-        memory_format = _CHANNELS_LAST.get(x.ndim)
-        if memory_format and not x.is_contiguous() and x.is_contiguous(memory_format=memory_format):
-            return (0, *range(2, x.ndim), 1)
-        return None
+        return memory.channels_last_axes(x)
 
     def allocate(self, shape: Shape, dtype: DType, device: Device, axes: Shape | None) -> Tensor:
         return memory.empty(shape, dtype, device, axes)
 
     def stage(self, shape: Shape, dtype: DType, device: Device, axes: Shape | None = None) -> Array:
         return memory.stage(shape, dtype, device, axes)
+
+
+def _apart(selection: Selection) -> Selection:
+    """Autograd keeps a mask, and on the CPU it would not notice a later change through NumPy."""
+    if isinstance(selection, Masked) and not selection.is_on_host and selection.mask.is_cpu:
+        return Masked(selection.mask.clone())
+    return selection
 
 
 KIND = TorchKind(TorchBackend(TRACING), TRACING)

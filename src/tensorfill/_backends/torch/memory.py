@@ -18,6 +18,7 @@ MIN_SHARED_BYTES = 512 << 10
 # From here on malloc maps fresh pages for every tensor, and recycled ones are several times
 # faster. The price is that torch cannot grow memory which it did not allocate.
 _MIN_RECYCLED_BYTES = 32 << 20
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 # For each dtype, `new_empty` of a CPU tensor, which takes half the time of torch.empty.
 _makers: dict[DType, Any] = {}
@@ -76,6 +77,19 @@ def _new_shared(shape: Shape, dtype: DType, size: int) -> Tensor:
     except RuntimeError as error:
         raise MemoryError(f"no shared memory for the batch; enlarge /dev/shm: {error}") from error
     return empty((0,), dtype, CPU).set_(storage, 0, shape)
+
+
+def as_tensor(array: Array) -> Tensor:
+    """The CPU tensor of memory from `stage`, or one that shares another array's if torch can."""
+    return array.base if type(array.base) is torch.Tensor else tensors.from_numpy(array)
+
+
+def channels_last_axes(x: Tensor) -> Shape | None:
+    """The memory order of a tensor whose channels come last, or None for any other tensor."""
+    memory_format = _CHANNELS_LAST.get(x.ndim)
+    if memory_format and not x.is_contiguous() and x.is_contiguous(memory_format=memory_format):
+        return (0, *range(2, x.ndim), 1)
+    return None
 
 
 def real_device(device: Device) -> Device:

@@ -154,7 +154,9 @@ def as_supported(x: Tensor) -> Tensor:
 def as_number(value: Any) -> bool | int | float | None:
     """A Python number from which torch makes just the bits of a 0-d NumPy array, or else None."""
     is_one_item = type(value) is np.ndarray and value.ndim == 0
-    return _number_for(value.tobytes(), value.dtype) if is_one_item else None
+    number = _number_for(value.tobytes(), value.dtype) if is_one_item else None
+    # jit.trace cannot record a bool where an operator takes a number.
+    return int(number) if type(number) is bool and torch.jit.is_tracing() else number
 
 
 @lru_cache(maxsize=256)
