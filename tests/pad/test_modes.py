@@ -223,7 +223,7 @@ def test_constants_get_their_gradients():
 @pytest.mark.parametrize(
     ("error", "message", "widths", "options"),
     [
-        (UnsupportedError, "give one of constant, edge", 1, {"mode": "replicate"}),
+        (UnsupportedError, "give one of constant, edge", 1, {"mode": "mirror"}),
         (UnsupportedError, "give one of", 1, {"mode": "mean"}),
         (UnsupportedError, "give one of", 1, {"mode": None}),
         (UnsupportedError, "give one of", 1, {"mode": np.array(["edge", "wrap"])}),

@@ -11,6 +11,7 @@ from support.recordings import onnx_cases
 from support.strategies import same, shapes
 from support.torch_devices import DEVICES
 
+import tensorfill
 from tensorfill import FillValueError, ShapeError, TargetError, pad
 
 
@@ -123,3 +124,26 @@ def test_large_tensors(requires_grad, device):
 def test_a_dtype_without_a_unit_is_not_given_one():
     with pytest.raises(TargetError, match="no size or unit"):
         pad(np.ones(1, "m8"), 1, fill_value=np.timedelta64(1, "s"))
+
+
+@pytest.mark.parametrize("x", [[1.0], np.ones(1)], ids=["list", "array"])
+def test_none_is_no_number(x):
+    with pytest.raises(tensorfill.FillValueError, match="constant_values None"):
+        tensorfill.pad(x, 1, constant_values=None)
+    assert tensorfill.pad(np.array(x, object), 1, constant_values=None).tolist() == [None, 1, None]
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric"])
+def test_reflection_is_even(mode):
+    x = np.arange(3)
+    expected = np.pad(x, 2, mode, reflect_type="even")
+    assert np.array_equal(tensorfill.pad(x, 2, mode, reflect_type="even"), expected)
+    for wrong in ("odd", None):
+        with pytest.raises(tensorfill.UnsupportedError, match=f"reflect_type is {wrong!r}"):
+            tensorfill.pad(x, 2, mode, reflect_type=wrong)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("replicate", "edge"), ("circular", "wrap")])
+def test_torchs_modes_are_told_our_spelling(theirs, ours):
+    with pytest.raises(tensorfill.UnsupportedError, match=f"spelled '{ours}'"):
+        tensorfill.pad(np.ones(2), 1, theirs)

@@ -84,6 +84,14 @@ class Kind(Owner):
             raise UnsupportedError(f"compile_context is for OpenCL arrays, not for {self.name}")
         return None
 
+    def stands_alone(self, x: Tensor) -> bool:
+        """Whether `x` can be pickled, and is no view, whose tie to its base a pickle would cut."""
+        return False
+
+    def copied_view(self, x: Tensor, memo: dict[int, Any]) -> Tensor | None:
+        """The view that `x` becomes in the `copy.deepcopy` of `memo`, or None if that is unknown."""
+        return None
+
     def item_reader(self) -> _native.TensorReader | None:
         """What lets the native table of a batch read these tensors itself, if it may now."""
         return None

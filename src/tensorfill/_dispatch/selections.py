@@ -158,7 +158,7 @@ class Gaps(Selection):
             if origin is not None:
                 rows = slice(origin[0], origin[0] + shape[0])
                 bounds = np.clip(
-                    [starts[rows], stops[rows]] - np.int64(origin[axis]), 0, shape[axis]
+                    np.stack([starts[rows], stops[rows]]) - origin[axis], 0, shape[axis]
                 )
             _native.fill_spans(mask, _TRUE, 1, bounds[0], bounds[1], 0)
         return mask.reshape([size if at in (0, axis) else 1 for at, size in enumerate(shape)])

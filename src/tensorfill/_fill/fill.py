@@ -1,5 +1,6 @@
 """Fills of existing tensors, at once or from a plan."""
 
+from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,12 +10,12 @@ from tensorfill._arguments.targets import mask_for, open_region, value_for, writ
 from tensorfill._arguments.tensors import read_input
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Kind, Launcher
-from tensorfill._dispatch.select import host, owner_of
+from tensorfill._dispatch.select import host, owner_of, read_tensor
 from tensorfill._dispatch.selections import EVERYTHING, Masked
 from tensorfill._errors import UnsupportedError
 from tensorfill._fill.selected import start_fill
 from tensorfill._frameworks.entry import is_eager, traceable, untraced
-from tensorfill._types import Cast
+from tensorfill._types import Array, Cast, Tensor
 
 Target = TypeVar("Target")
 
@@ -93,7 +94,8 @@ def _fill(x: Any, fill_value: Any, where: Any, copy: bool, cast: Cast) -> Any:
 class FillPlan:
     """A fill that has been checked and compiled. `prepare_fill` makes one.
 
-    It keeps its target alive, and follows it if the target is resized.
+    It keeps its target alive, and follows it if the target is resized. A deep copy or a pickle of
+    it writes the copy of the target.
 
     Examples
     --------
@@ -105,10 +107,34 @@ class FillPlan:
     """
 
     __module__ = "tensorfill"
-    __slots__ = ("_launch",)
+    __slots__ = ("_compile_context", "_launch", "_target", "_value")
 
-    def __init__(self, launch: Launcher) -> None:
-        self._launch = launch
+    def __init__(self, x: Tensor, value: Array, compile_context: Any = None) -> None:
+        self._target, self._value, self._compile_context = x, value, compile_context
+        self._launch = _launcher(x, value, compile_context)
+
+    def __copy__(self) -> "FillPlan":
+        return self  # Nothing in a plan changes.
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "FillPlan":
+        x, kind = self._target, _kind_of(self._target)
+        if id(x) in memo or kind.stands_alone(x):
+            target = deepcopy(x, memo)
+        elif (target := kind.copied_view(x, memo)) is None:
+            raise self._refusal("copied")
+        return FillPlan(target, self._value, self._compile_context)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not _kind_of(self._target).stands_alone(self._target):
+            raise self._refusal("pickled")
+        return FillPlan, (self._target, self._value)
+
+    def _refusal(self, action: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"this plan cannot be {action}: its target is a view or belongs to a device or a file, "
+            "so the copy would not write what it should",
+            "leave the plan out, and call prepare_fill again on the new target",
+        )
 
     @untraced
     def run(self, *, wait_for: Any = None) -> Any:
@@ -177,11 +203,18 @@ def prepare_fill(
     """
     owner = owner_of(x)
     value = value_for(owner, x, fill_value, cast)
-    value = value if isinstance(value, np.ndarray) else owner.to_numpy(value)
-    value = open_region(owner, x, value, is_partial=False)[1].copy()
-    kind = owner if isinstance(owner, Kind) else host().kind
+    value = value if isinstance(value, np.ndarray) else read_tensor(value)
+    return FillPlan(x, open_region(owner, x, value, is_partial=False)[1].copy(), compile_context)
+
+
+def _kind_of(x: Tensor) -> Kind:
+    return owner if isinstance(owner := owner_of(x), Kind) else host().kind
+
+
+def _launcher(x: Tensor, value: Array, compile_context: Any) -> Launcher:
+    owner, kind = owner_of(x), _kind_of(x)
     if (launch := kind.prepare_fill(x, value, compile_context)) is not None:
-        return FillPlan(launch)
+        return launch
 
     def run(wait_for: Any) -> None:
         if wait_for:
@@ -189,4 +222,4 @@ def prepare_fill(
         if not ("fill" in enabled and kind is owner and kind.try_fill(x, value, None)):
             write(owner, x, value)
 
-    return FillPlan(run)
+    return run

@@ -86,6 +86,12 @@ def _shielded(
         except TensorfillError as error:
             keep_advice_for(error, known_options)
             raise
+        except RuntimeError as error:
+            # Any of torch's operators may run out of memory, so that is translated here, once.
+            tensors = modules.get("tensorfill._backends.torch.tensors")
+            if tensors is not None and not isinstance(error, MemoryError):
+                tensors.check_not_out_of_memory(error)
+            raise
 
     # Dynamo keeps what it has compiled or skipped by code object, so each function has its own.
     call.__code__ = call.__code__.replace(co_name=function.__name__)

@@ -82,6 +82,25 @@ def test_grad_and_jvp(name, device):
     assert float(tangent) == slope
 
 
+def test_a_tensor_like_a_batched_one_is_batched():
+    x = torch.arange(4.0).reshape(2, 2)
+    assert torch.equal(torch.vmap(lambda x: tf.full_like(x, 1).add_(x))(x), x + 1)
+
+
+def test_jit_trace_takes_bool_tensors():
+    def calls(x):
+        return [
+            *(tf.fill(x.clone(), True, where=where) for where in (None, ~x)),
+            *(tf.fill(x, False, where=x[0], copy=True), tf.fill_at(x.clone(), [0], True)),
+            *(tf.fill_band(x.clone(), True, lower=1), tf.fill_padding(x.clone(), [0, 1], True)),
+            *(tf.pad(x, 1, fill_value=True), tf.pad(x, 1, "edge"), tf.full_like(x, True)),
+            tf.pad_batch([x[0], x[1, :1]], True).values,
+        ]
+
+    x = torch.eye(2, dtype=torch.bool)
+    assert_same(jit_trace(calls)(x)(~x), calls(~x))
+
+
 def test_a_gradient_for_each_sample():
     def loss(x, length):
         return (tf.fill_padding(x[None] * 2, length[None]) + x * tf.sequence_mask(length, 3)).sum()

@@ -4,6 +4,7 @@ Its device is None, or the destination of another kind that wants a mask built i
 """
 
 import operator
+from array import ArrayType
 from typing import Any
 
 import numpy as np
@@ -146,6 +147,19 @@ class CpuKind(Kind):
             and fill.try_select(target, source, value, selection.host_mask(target.shape))
         ):
             super().write_copy(target, source, value, selection)
+
+    def stands_alone(self, x: Any) -> bool:
+        if isinstance(x, np.ndarray):
+            return not isinstance(x.base, np.ndarray)
+        return isinstance(x, bytearray | ArrayType)
+
+    def copied_view(self, x: Any, memo: dict[int, Any]) -> Array | None:
+        base = x.base if type(x) is np.ndarray and not x.dtype.hasobject else None
+        copied = memo.get(id(base)) if type(base) is np.ndarray else None
+        if base is None or copied is None or copied.strides != base.strides or not base.flags.forc:
+            return None
+        offset = x.ctypes.data - base.ctypes.data
+        return np.ndarray(x.shape, x.dtype, copied, offset, x.strides)
 
     def destination(self, device: Any, template: Array | None) -> None:
         return None

@@ -1,5 +1,6 @@
 """Which torch tensors are ordinary host memory, which may be written, and where new ones go."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -93,6 +94,14 @@ class TorchKind(Kind):
             return result
         return memory.empty(shape, self.dtype(x), self.device(x), axes).copy_(result)
 
+    def stands_alone(self, x: Tensor) -> bool:
+        return private.base_of(x) is None
+
+    def copied_view(self, x: Tensor, memo: dict[int, Any]) -> Tensor | None:
+        """Torch's own deep copy keeps views together, except those of a Parameter."""
+        is_kept = x.is_leaf and not isinstance(private.base_of(x), torch.nn.Parameter)
+        return copy.deepcopy(x, memo) if is_kept else None
+
     def item_reader(self) -> _native.TensorReader | None:
         return None if private.is_intercepted() else tensors.READER
 
@@ -118,8 +127,9 @@ class TorchKind(Kind):
         return tensors.spelled_dtype(spelling)
 
     def empty_subclass(self, x: Tensor, dtype: DType) -> Tensor | None:
-        """A DTensor is such a subclass."""
-        if type(x) in tensors.EXACT_TYPES or private.is_fake(x) or x.is_nested:
+        """A DTensor is such a subclass. So, in effect, is a tensor that vmap has batched."""
+        is_plain = type(x) in tensors.EXACT_TYPES or private.is_fake(x)
+        if (is_plain and not private.is_transformed(x)) or x.is_nested:
             return None
         return torch.empty_like(x, dtype=tensors.torch_dtype(dtype))
 

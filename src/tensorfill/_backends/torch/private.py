@@ -74,6 +74,16 @@ def find_graph_break() -> Any:
     return _find("_dynamo.graph_break")
 
 
+def base_of(x: Tensor) -> Tensor | None:
+    """The tensor of which `x` is a view. Without the private name, `x` stands in for it."""
+    return x._base if _HAS_BASE else x
+
+
+def is_transformed(x: Tensor) -> bool:
+    """Whether vmap or another function transform has wrapped `x`."""
+    return _is_transforming() and torch.func.debug_unwrap(x) is not x
+
+
 def views_a_leaf(x: Tensor) -> bool:
     """Without this, torch itself refuses the write, with a message that names no way out."""
     base = x._base if _HAS_BASE else None
@@ -105,4 +115,5 @@ def checked(x: Tensor, is_valid: Tensor, message: str) -> Tensor:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """On the CPU, only the text tells. If that changes, the error has another of our classes."""
-    return bool(re.search("allocate|out of memory|size calculation overflowed", str(error)))
+    signs = "DefaultCPUAllocator|bad_alloc|out of memory|size calculation overflowed"
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search(signs, str(error)))

@@ -195,8 +195,16 @@ def constant(value: Array, device: Any) -> Tensor:
     return from_numpy(value.copy()).to(device)
 
 
+class OutOfMemoryError(MemoryError, torch.OutOfMemoryError):  # type: ignore[misc]
+    """A MemoryError, as on every back end, which code that catches torch's own error catches too."""
+
+
+def check_not_out_of_memory(error: RuntimeError) -> None:
+    if private.is_out_of_memory(error):
+        raise OutOfMemoryError(str(error)) from error
+
+
 def translated(error: RuntimeError, kind: type[Exception], prefix: str) -> Exception:
     """Torch raises RuntimeError for everything, a lack of memory included."""
-    return (
-        MemoryError(str(error)) if private.is_out_of_memory(error) else kind(f"{prefix}: {error}")
-    )
+    is_memory = private.is_out_of_memory(error)
+    return OutOfMemoryError(str(error)) if is_memory else kind(f"{prefix}: {error}")
