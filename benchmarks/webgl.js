@@ -2,8 +2,12 @@
 // Arrays travel as base64, which keeps NaN and -0.0.
 "use strict";
 
-let backend, gl, framebuffer, triangle;
+let tensorfill, backend, gl, framebuffer, triangle;
 const programs = new Map();
+
+async function loadModule(text) {
+  tensorfill = await import(`data:text/javascript,${encodeURIComponent(text)}`);
+}
 
 async function start(version) {
   tf.env().set("SOFTWARE_WEBGL_ENABLED", true);
@@ -170,16 +174,19 @@ function encoderContest({ values, shape, pass }) {
   const source = makeTexture(pass.size);
   const target = makeTexture(pass.size);
   let theirs, written;
-  function time(job) {
+  function time(work) {
     written = target;
     gl.bindTexture(gl.TEXTURE_2D, source);
     gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, ...pass.size, gl.RGBA, gl.FLOAT, staged);
-    return timeDraw("drawArrays", () => runPass(job, source, target));
+    return timeDraw("drawArrays", work);
   }
   const fragment = encoderFor(pass.uniforms.shape, pass.size);
+  const bare = { ...pass, shader: { ...pass.shader, fragment }, uniforms: { source: 0 } };
+  const sized = (texture) => ({ texture, width: pass.size[0], height: pass.size[1] });
+  const job = { shape, source: sized(source), target: sized(target) };
   return {
-    ours: () => time(pass),
-    bare: () => time({ ...pass, shader: { ...pass.shader, fragment }, uniforms: { source: 0 } }),
+    ours: () => time(() => tensorfill.run(gl, "dense_to_packed", job)),
+    bare: () => time(() => runPass(bare, source, target)),
     theirs() {
       theirs?.tensor.dispose();
       const seconds = timeDraw("drawElements", () => (theirs = encodeWithTfjs(floats, shape, true)));

@@ -13,6 +13,7 @@ import numpy as np
 from tensorfill import texture
 from tensorfill._bench.harness import Contest, Row, Unavailable, needed
 from tensorfill._geometry.texture_layout import Size, as_matrices
+from tensorfill._texture.module import module_text
 from tensorfill._types import Array, Shape
 
 _ROOT = Path(__file__).parents[1]
@@ -38,13 +39,14 @@ def chromium() -> Iterator[Any]:
 
 
 def tfjs_page(browser: Any, webgl_version: int) -> Any:
-    """A page with the functions of webgl.js."""
+    """A page with the functions of webgl.js, and the ES module as `tensorfill`."""
     scripts = [_ROOT / "node_modules/@tensorflow" / script for script in _TFJS_SCRIPTS]
     if not all(script.is_file() for script in scripts):
         raise Unavailable("needs TF.js: run `npm ci`")
     page = browser.new_page()
     for script in (*scripts, Path(__file__).with_suffix(".js")):
         page.add_script_tag(content=script.read_text("utf-8"))
+    page.evaluate("loadModule", module_text())
     if not page.evaluate(f"start({webgl_version})").startswith(f"WebGL {webgl_version}"):
         raise Unavailable(f"needs WebGL {webgl_version}")
     return page

@@ -1,4 +1,7 @@
-"""The WebGL shaders in headless Chromium, beside live TF.js. A missing browser is a failure."""
+"""The WebGL shaders and the ES module in headless Chromium, beside live TF.js.
+
+A missing browser is a failure.
+"""
 
 from pathlib import Path
 
@@ -18,7 +21,6 @@ from tensorfill import texture
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
-ROOT = Path(__file__).parents[2]
 SHAPES = [(5,), (3, 3), (2, 3, 5), (2, 4, 6), (3, 2, 7, 1), (2, 2, 2, 3, 3), (37, 65)]
 
 RUN = """({pass, source, sourceSize, isBytes}) => {
@@ -59,7 +61,9 @@ def browser():
 
 class Page:
     def __init__(self, browser, version):
-        self.evaluate = tfjs_page(browser, version).evaluate
+        page = tfjs_page(browser, version)
+        page.add_script_tag(path=Path(__file__).with_name("module_checks.js"))
+        self.evaluate, self.version = page.evaluate, version
         self.dialect = f"webgl{version}"
 
     def run(self, name, uniforms, size, source=None):
@@ -148,3 +152,94 @@ def test_indices_are_exact_at_the_limit_of_webgl1(page):
         job,
     )
     assert wrong == -1
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_module_equals_the_twin_whatever_the_state(page, name):
+    """It also leaves that state as it was."""
+    for source, uniforms, expected in shader_cases(
+        name, texture.shader(name, dialect=page.dialect)
+    ):
+        job = {"name": name, "shape": uniforms["shape"], "size": expected.shape[1::-1]}
+        if source is None:
+            job["value"] = to_base64(np.float32([uniforms["value"]]))
+        else:
+            rgba = np.pad(source, [(0, 0), (0, 0), (0, 4 - source.shape[2])], constant_values=9)
+            job |= {"source": to_base64(rgba), "sourceSize": source.shape[1::-1]}
+        found = page.evaluate("runInHostileState", job)
+        assert found["after"] == found["before"]
+        texels = from_base64(found["texels"]).reshape(*expected.shape[:2], 4)
+        assert same(texels[..., : expected.shape[2]], expected)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), *SHAPES], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_the_module_makes_textures_whatever_the_state(page, shape, dtype):
+    x = counting(shape, dtype)
+    job = {"shape": shape, "values": to_base64(x), "isBytes": dtype == "uint8"}
+    found = page.evaluate("encodeInHostileState", job)
+    assert found["after"] == found["before"]
+    expected = texture.encode(x.astype("float32"), size=tuple(found["size"]))
+    assert same(from_base64(found["texels"]), expected.ravel())
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 64), (2, 3, 5), (3, 33, 17)], ids=str)
+def test_the_module_between_tfjs_operations(page, shape):
+    """Before it, TF.js has drawn one texel, and so has left its scissor at that size."""
+    x = counting(shape) % 7
+    found = page.evaluate("betweenTfjsOperations", {"values": to_base64(x), "shape": shape})
+    assert found["after"] == found["before"]
+    assert same(from_base64(found["next"]).reshape(shape), x + 1)
+    assert same(from_base64(found["filled"]).reshape(shape), np.full_like(x, -2.5))
+    assert same(from_base64(found["packed"]), texture.encode(x + 1, size=found["size"]).ravel())
+    product = (x + 1) @ np.full_like(x, -2.5).transpose(0, 2, 1)
+    assert same(from_base64(found["product"]).reshape(product.shape), product)
+
+
+def test_the_module_compiles_once_for_each_context(page):
+    assert page.evaluate("countLinks", page.version) == [1, 0, 1]
+
+
+def test_the_module_outlives_a_lost_context(page):
+    assert page.evaluate("loseContext", page.version) == ["the WebGL context is lost", 7]
+
+
+def test_the_module_refuses_webgl1_at_half_precision(page):
+    assert "use WebGL2" in page.evaluate("fillAtHalfPrecision")
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("fill({shape: [17]})", "RangeError: target has 2 x 2 texels, and shape [17] takes 5"),
+        ("convert({source: {...source, height: 1}})", "RangeError: source has 2 x 1 texels"),
+        ("fill({target: {...target, width: 2**15, height: 2**15}})", "indexes only"),
+        ("fill({shape: [-1]})", "TypeError: shape is -1"),
+        ("fill({shape: [1.5]})", "TypeError: shape is 1.5"),
+        ("fill({shape: undefined})", "TypeError: shape is undefined"),
+        ("fill({value: undefined})", "needs a number"),
+        ("fill({value: '7'})", "needs a number"),
+        ("fill({value: 1e39})", "outside the range of float32"),
+        ("fill({value: 1e-50})", "would be 0"),
+        ("fill({target: target.texture})", "target must be {texture, width, height}"),
+        ("fill({target: {...target, width: 0}})", "target must be"),
+        ("fill({target: createTexture(gl, [16], 'dense', new Uint8Array(16))})", "of float32"),
+        ("convert({source: undefined})", "source must be"),
+        ("convert({source: target})", "one texture"),
+        ("gl.deleteTexture(source.texture), convert({})", "source was deleted"),
+        ("run(gl, 'toString', {})", "program is toString; give one of fill_unpacked"),
+        ("run(null, 'fill_dense', {})", "not a WebGL context"),
+        ("createTexture(gl, [2**20, 2**20])", "the limit is"),
+        ("createTexture(gl, [2], 'rgba')", "layout is rgba"),
+        ("createTexture(gl, [2], 'dense', new Float32Array(3))", "3 values"),
+        ("createTexture(gl, [2], 'dense', [1, 2])", "must be a Float32Array"),
+        ("createTexture(gl, [2], 'packed', new Float32Array(2))", "layout"),
+    ],
+)
+def test_the_module_refuses_bad_input_and_writes_nothing(page, call, error):
+    found = page.evaluate(
+        f"() => refusal(({{run, createTexture, fill, convert, source, target}}) => ({call}))"
+    )
+    assert error in found["error"]
+    assert found["after"] == found["before"]
+    assert from_base64(found["texels"]).tolist() == [9] * 16
