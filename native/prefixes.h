@@ -2,14 +2,12 @@
 //
 // No node is made for a token. The items are put in depth-first order, and each then stores only
 // the tokens that it does not share with the item before it in its row. So an item is one window
-// of its own tokens, as it is in a packed batch. Time is linear in the tokens, but for one sort of
-// the items.
+// of its own tokens, as it is in a packed batch. Time is linear in the tokens, but for sorting the
+// branches of each item.
 #pragma once
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
-#include <unordered_map>
 #include <vector>
 
 #include "packing.h"
@@ -23,9 +21,14 @@ struct TokenItems {
 
   // How many leading tokens two items share, given that they share `known`.
   int64_t shared(int64_t first, int64_t second, int64_t known) const {
-    const int64_t* own = begin(first);
-    const int64_t* end = own + std::min(length(first), length(second));
-    return std::mismatch(own + known, end, begin(second) + known).first - own;
+    constexpr int64_t kStep = 32;
+    const int64_t *own = begin(first), *other = begin(second);
+    const int64_t most = std::min(length(first), length(second));
+    // Compilers vectorise a test for equality, and not a search for the first difference.
+    while (known + kStep <= most && std::equal(own + known, own + known + kStep, other + known)) {
+      known += kStep;
+    }
+    return std::mismatch(own + known, own + most, other + known).first - own;
   }
 
   const int64_t* tokens;
@@ -37,60 +40,75 @@ namespace prefixes {
 
 inline constexpr int64_t kNone = -1;
 
-// Where an item leaves an earlier one, its trunk: after `depth` tokens, with `token`.
-struct Fork {
-  bool operator==(const Fork& other) const {
-    return trunk == other.trunk && depth == other.depth && token == other.token;
-  }
-
-  int64_t trunk, depth, token;
+// An item leaves an earlier one, its trunk, after `depth` tokens and with `token`.
+struct Branch {
+  int64_t trunk, depth, token, item;
 };
 
-struct ForkHash {
-  size_t operator()(const Fork& fork) const {
-    uint64_t state = 0;
-    for (const int64_t part : {fork.trunk, fork.depth, fork.token}) {
-      state = (state ^ uint64_t(part)) * 0x9E3779B97F4A7C15;
-      state ^= state >> 32;
+// A hash table with room for `count` branches.
+class Branches {
+ public:
+  explicit Branches(size_t count) : slots_(count + count / 2 + 1, Branch{0, 0, 0, kNone}) {}
+
+  // Returns the first item that forked in this way, which is the branch's own if it is new.
+  int64_t add(const Branch& branch) {
+    uint64_t hash = 0;
+    for (const int64_t part : {branch.trunk, branch.depth, branch.token}) {
+      hash = (hash ^ uint64_t(part)) * 0x9E3779B97F4A7C15;
+      hash ^= hash >> 32;
     }
-    return state;
+    for (size_t at = hash % slots_.size();; at = at + 1 < slots_.size() ? at + 1 : 0) {
+      Branch& slot = slots_[at];
+      if (slot.item == kNone) slot = branch;
+      if (slot.trunk == branch.trunk && slot.depth == branch.depth && slot.token == branch.token) {
+        return slot.item;
+      }
+    }
   }
+
+ private:
+  std::vector<Branch> slots_;
 };
 
 // Returns the items that have tokens in depth-first order, with the branches of a fork in order of
 // first appearance. `shared` gets how many tokens each shares with the one before it.
 inline std::vector<int64_t> depth_first(const TokenItems& items, int64_t* shared) {
-  std::unordered_map<Fork, int64_t, ForkHash> branches(items.count);
-  std::vector<int64_t> trunks(items.count), listed;
+  Branches branches(items.count);
+  std::vector<int64_t> trunks(items.count);
+  std::vector<int64_t> starts(items.count + 3);
   for (int64_t item = 0; item < items.count; ++item) {
     int64_t trunk = kNone, depth = 0;
     while (depth < items.length(item)) {
-      const auto [found, is_new] =
-          branches.try_emplace(Fork{trunk, depth, items.begin(item)[depth]}, item);
-      if (is_new) break;
-      trunk = found->second;
+      const int64_t first = branches.add({trunk, depth, items.begin(item)[depth], item});
+      if (first == item) break;
+      trunk = first;
       depth = items.shared(item, trunk, depth + 1);
     }
     trunks[item] = trunk;
     shared[item] = depth;
-    if (items.length(item)) listed.push_back(item);
+    if (items.length(item)) ++starts[trunk + 3];
+  }
+
+  // After this counting sort, a trunk's branches lie from starts[trunk + 1] to starts[trunk + 2].
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<int64_t> listed(starts.back());
+  for (int64_t item = 0; item < items.count; ++item) {
+    if (items.length(item)) listed[starts[trunks[item] + 2]++] = item;
   }
 
   // A trunk is followed by its branches, from the deepest fork to the shallowest.
-  std::sort(listed.begin(), listed.end(), [&](int64_t first, int64_t second) {
-    return std::tie(trunks[first], shared[second], first) <
-           std::tie(trunks[second], shared[first], second);
-  });
-  std::vector<int64_t> starts(items.count + 2);  // Of each trunk's branches, with kNone's first.
-  for (const int64_t item : listed) ++starts[trunks[item] + 2];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  const auto comes_later = [&](int64_t first, int64_t second) {
+    return shared[first] != shared[second] ? shared[first] < shared[second] : first > second;
+  };
   std::vector<int64_t> order, waiting = {kNone};
   order.reserve(listed.size());
   while (!waiting.empty()) {
     const int64_t trunk = waiting.back();
     waiting.pop_back();
     if (trunk != kNone) order.push_back(trunk);
-    for (int64_t at = starts[trunk + 2]; at > starts[trunk + 1];) waiting.push_back(listed[--at]);
+    const auto added = waiting.insert(waiting.end(), listed.begin() + starts[trunk + 1],
+                                      listed.begin() + starts[trunk + 2]);
+    std::sort(added, waiting.end(), comes_later);
   }
   return order;
 }
@@ -103,13 +121,14 @@ class Grouping {
       : items_(items), capacity_(capacity), next_(items.count, kNone) {}
 
   // Writes a number for each item's group to `numbers`, and returns how many groups there are.
+  // `order` is not empty.
   size_t run(const std::vector<int64_t>& order, const int64_t* shared, int64_t* numbers) {
     for (const int64_t item : order) {
       rise_to(shared[item]);
       groups_.push_back({item, item, items_.length(item)});
     }
     rise_to(0);
-    if (!groups_.empty()) pack({0, 0});
+    pack({0, 0});
     for (size_t number = 0; number < groups_.size(); ++number) {
       for (int64_t item = groups_[number].first; item != kNone; item = next_[item]) {
         numbers[item] = number;
@@ -124,7 +143,7 @@ class Grouping {
     int64_t first, last, size;
   };
   // A fork on the way to the current item. The groups from `first_group` on lie below it.
-  struct OpenFork {
+  struct Fork {
     int64_t depth;
     size_t first_group;
   };
@@ -139,7 +158,7 @@ class Grouping {
     if (forks_.back().depth < depth) forks_.push_back({depth, first_group});
   }
 
-  void pack(OpenFork fork) {
+  void pack(Fork fork) {
     below_.assign(groups_.begin() + fork.first_group, groups_.end());
     groups_.resize(fork.first_group);
     sizes_.clear();
@@ -178,7 +197,7 @@ class Grouping {
   const int64_t capacity_;
   std::vector<int64_t> next_, sizes_, offsets_;
   std::vector<Group> groups_, below_;
-  std::vector<OpenFork> forks_ = {{0, 0}};
+  std::vector<Fork> forks_ = {{0, 0}};
 };
 
 }  // namespace prefixes
@@ -194,6 +213,12 @@ inline size_t plan_prefixes(const TokenItems& items, int64_t capacity, int64_t* 
   using prefixes::kNone;
   const std::vector<int64_t> listed = prefixes::depth_first(items, shared);
   std::fill_n(rows, items.count, 0);
+  int64_t stored = 0;
+  for (const int64_t item : listed) stored += items.length(item) - shared[item];
+  if (stored <= capacity) {
+    std::copy(listed.begin(), listed.end(), order);
+    return stored > 0;
+  }
   const size_t count = prefixes::Grouping(items, capacity).run(listed, shared, rows);
 
   std::vector<int64_t> row_of_group(count, kNone), latest(count, kNone), starts(count + 1);
@@ -222,7 +247,8 @@ struct PrefixNodes {
 };
 
 // Writes `nodes`, and the place of every token of every item to `places`, which `offsets` divides.
-// `order` and `shared` are from plan_prefixes, and an item stores its own tokens from its origin.
+// `order` and `shared` are from plan_prefixes. The tokens that an item does not share, if it has
+// any, are stored from its origin on.
 inline void trace_prefixes(const int64_t* offsets, const int64_t* order, size_t order_count,
                            const int64_t* shared, const int64_t* origins, int64_t* places,
                            const PrefixNodes& nodes) {
@@ -230,11 +256,12 @@ inline void trace_prefixes(const int64_t* offsets, const int64_t* order, size_t 
   std::fill_n(nodes.parents, nodes.count, prefixes::kNone);
   std::iota(nodes.ends, nodes.ends + nodes.count, int64_t{1});
   const int64_t* previous = places;
+  int64_t place = 0;
   for (size_t at = 0; at < order_count; ++at) {
     const int64_t item = order[at], length = offsets[item + 1] - offsets[item];
     int64_t* path = places + offsets[item];
     std::copy_n(previous, shared[item], path);
-    int64_t place = origins[item];
+    if (shared[item] < length) place = origins[item];
     for (int64_t depth = shared[item]; depth < length; ++depth, ++place) {
       path[depth] = place;
       nodes.depths[place] = depth;

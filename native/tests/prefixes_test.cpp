@@ -19,6 +19,7 @@ std::vector<Numbers> random_items(Random& random) {
     for (ptrdiff_t own = random.between(0, 6); own > 0; --own) {
       item.push_back(random.pick<int64_t>({0, 1, INT64_MIN}));
     }
+    if (items.empty() && random.one_in(8)) item.insert(item.begin(), random.between(30, 100), 1);
     items.push_back(item);
   }
   return items;

@@ -190,3 +190,12 @@ def test_bad_arguments_of_members():
         batch.block_mask(block_size=0)
     with pytest.raises(FillValueError, match="the last position"):
         batch.positions(start=2**63 - 3)
+
+
+def test_a_mask_that_memory_cannot_hold():
+    batch = merge_prefixes([np.arange(3_000_000)])
+    with pytest.raises(ShapeError, match=r"memory cannot hold; .*length.*block_mask") as caught:
+        batch.attention_mask()
+    assert isinstance(caught.value, MemoryError)
+    with pytest.raises(ShapeError, match=r"memory cannot hold; .*block_size.*length"):
+        batch.block_mask(block_size=1)

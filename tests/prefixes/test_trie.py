@@ -1,5 +1,7 @@
 """merge_prefixes against a trie that is built by brute force, as a set of prefixes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from torch.nn.attention.flex_attention import create_block_mask, create_mask
 
 import tensorfill
+from tensorfill._geometry.blocks import bytes_of_blocks
 
 PAD = -7
 WINDOWS = st.none() | st.integers(1, 8)
@@ -162,7 +165,19 @@ def test_blocks_of_deep_tries_under_windows(seed):
     batch = tensorfill.merge_prefixes(items, length=160)
     for window in (1, 2, 3, 5, 9, 17):
         dense = batch.attention_mask(window=window)
-        for side in (2, 5, 16):
+        for side in (1, 2, 5, 16):
             blocks = dense.reshape(-1, 1, 160 // side, side, 160 // side, side).any((3, 5))
             found = batch.block_mask(window=window, block_size=side).to_dense()
             np.testing.assert_array_equal(found.numpy(), blocks)
+
+
+def test_a_block_mask_takes_about_the_memory_that_its_guard_counts():
+    batch = tensorfill.merge_prefixes([np.arange(16_000), np.arange(8_000) % 4_000])
+    batch.block_mask()  # The first call imports, and finds the trie.
+    tracemalloc.start()
+    try:
+        batch.block_mask(window=4096, block_size=16)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.3 * bytes_of_blocks(1, 20_000, 16)

@@ -16,6 +16,9 @@ from tensorfill._masks.building import build_mask
 from tensorfill._prefixes.trie import Trie
 from tensorfill._types import Array, Operand, Tensor
 
+# The work on a pair of blocks takes more memory than its entry in the mask, so it is done in parts.
+_PAIRS_AT_ONCE = 1 << 16
+
 
 def _is_ancestor(ends: Tensor, row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
     return (key <= query) & (query < ends[row, key])
@@ -82,31 +85,36 @@ def as_blocks(trie: Trie, window: int | None, block_size: int) -> Blocks:
         return Blocks(_is_ancestor, (ends,), block_size, *list_blocks(is_seen, is_full))
     lowest, highest = (each.reduceat(depths, firsts, 1) for each in (np.minimum, np.maximum))
     is_full &= highest[:, :, None] - window < lowest[:, None]
-    is_earlier = is_seen & (firsts < query_firsts)
-    is_seen[is_earlier] = window > 1 and _reaches(depths, lowest, is_earlier, window, block_size)
+    _hide_distant_blocks(is_seen, depths, lowest, window, block_size)
     rule = partial(_is_near_ancestor, window)
     return Blocks(rule, (ends, depths), block_size, *list_blocks(is_seen, is_full))
 
 
-def _reaches(depths: Array, lowest: Array, pairs: Array, window: int, block_size: int) -> Array:
-    """For each chosen pair of blocks, whether a query has an ancestor there within the window.
+def _hide_distant_blocks(
+    is_seen: Array, depths: Array, lowest: Array, window: int, block_size: int
+) -> None:
+    """Clear the pairs of blocks in which no query has an ancestor within the window.
 
-    The key block is the earlier, and has ancestors of the query block's first token. `lowest` has
-    each block's least depth.
+    Any ancestor that a query has in an earlier block is also one of its own block's first token.
+    `lowest` has each block's least depth.
     """
     (rows, size), count = depths.shape, lowest.shape[1]
-    row, query_block, key_block = pairs.nonzero()
-    # Those ancestors have the depths from the key block's lowest to just under all that follow it.
-    numbers = np.arange(count)
-    between = np.where(numbers < numbers[:, None], lowest[:, None], size)[:, :, ::-1]
-    between = np.minimum.accumulate(between, 2)[:, :, ::-1]
-    following = between[row, query_block, key_block + 1]
-    deepest = np.minimum(following, depths[row, query_block * block_size]) - 1
-    # The query that is nearest to them is the shallowest that still descends from the lowest one.
     # Each block is shifted below the last, so that one running minimum and one search serve all.
-    shifts = (np.arange(rows)[:, None] * count + np.arange(size) // block_size) * (size + 1)
-    falling = np.minimum.accumulate((depths - shifts).ravel())
-    shift = (row * count + query_block) * (size + 1)
-    last = np.searchsorted(-falling, shift - lowest[row, key_block]) - 1
-    is_near: Array = falling[last] + shift - window < deepest
-    return is_near
+    shifts = np.arange(rows * count).reshape(rows, count) * (size + 1)
+    negated_minima = np.maximum.accumulate(
+        (shifts[:, np.arange(size) // block_size] - depths).ravel()
+    )
+    numbers, step = np.arange(count), max(_PAIRS_AT_ONCE // max(rows * count, 1), 1)
+    for at in range(0, count, step):
+        queries = slice(at, at + step)
+        is_earlier, shift = numbers < numbers[queries, None], shifts[:, queries, None]
+        # The ancestors in a key block have the depths from its lowest to just under all that lie
+        # between it and the queries.
+        first = depths[:, ::block_size][:, queries, None]
+        following = np.where(
+            numbers + 1 < numbers[queries, None], np.roll(lowest, -1, 1)[:, None], first
+        )
+        deepest = np.minimum.accumulate(following[..., ::-1], 2)[..., ::-1] - 1
+        # The query nearest to them is the shallowest that still descends from the lowest one.
+        nearest = shift - negated_minima[negated_minima.searchsorted(shift - lowest[:, None]) - 1]
+        is_seen[:, queries] &= ~is_earlier | (np.maximum(nearest - deepest, 1) < window)

@@ -7,8 +7,9 @@ import numpy as np
 
 from tensorfill._arguments.integers import read_limit
 from tensorfill._arguments.values import read_dtype
-from tensorfill._batch import Batch, Items, Ragged, choose_batch_dtype, join_items, read_flat_items
+from tensorfill._batch import Batch, Items, choose_batch_dtype, join_items, read_flat_items
 from tensorfill._batch.writing import DEFAULT_PAD, write_batch
+from tensorfill._dispatch.items import Runs
 from tensorfill._dispatch.select import find_destination, host
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, Where, advise
 from tensorfill._frameworks.entry import untraced
@@ -176,9 +177,10 @@ def merge_prefixes(
     found = read_flat_items(items)
     destination = find_destination(like, device, dtype, found.template)
     tokens, lengths = _read_tokens(found, size)
-    placement, order = plan_merging(tokens, lengths, size, multiple)
+    offsets = offsets_of(lengths)
+    placement, order = plan_merging(tokens, offsets, size, multiple)
     # The copy is placed, because the items themselves could change after the trie was found.
-    copied = read_flat_items(Ragged(tokens, offsets_of(lengths)))
+    copied = read_flat_items([Runs(tokens, offsets[:-1], offsets[1:])])
     values = write_batch(
         copied, placement, placement.shape, fill_value, chosen, "checked", destination
     )

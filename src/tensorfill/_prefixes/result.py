@@ -1,17 +1,15 @@
 """The PrefixBatch class: rows that hold a trie of tokens, and all that follows from that trie."""
 
-from functools import partial
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from tensorfill._arguments.values import read_value
 from tensorfill._batch import Batch, Ragged
 from tensorfill._batch.tensors import reshaped, take
-from tensorfill._dispatch.select import find_destination, owner_of
+from tensorfill._dispatch.select import owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.placement import ranges_of
 from tensorfill._geometry.shapes import as_integer, as_size
-from tensorfill._imports import load
 from tensorfill._masks import of_batches
 from tensorfill._masks.building import read_marks, read_window
 from tensorfill._prefixes import masks
@@ -230,7 +228,15 @@ class PrefixBatch(Generic[Values]):
         """
         destination = self._stored._destination_for(dtype)
         marks, reach = read_marks(destination, dtype, keep, pad), read_window(window)
-        return masks.dense_mask(destination, self._traced(), reach, marks)  # type: ignore[no-any-return]
+        rows, size = self._shape()
+        return of_batches.dense_mask(  # type: ignore[no-any-return]
+            destination,
+            (rows, 1, size, size),
+            marks[1],
+            lambda: masks.dense_mask(destination, self._traced(), reach, marks),
+            _SHORTER_ROWS,
+            "use block_mask()",
+        )
 
     @untraced
     def block_mask(
@@ -267,13 +273,14 @@ class PrefixBatch(Generic[Values]):
         """
         side = as_size(block_size, "block_size", 1, of_batches.MAX_BLOCK_SIZE)
         destination, reach = self._stored._destination_for(), read_window(window)
-        if destination.kind.name != "torch":
-            destination = find_destination("torch", None)
-        blocks = masks.as_blocks(self._traced(), reach, side)
-        make = load("tensorfill._frameworks.torch.flex:block_mask")
-        mask = make(blocks._replace(tables=blocks.tables * 2), destination.device)
-        mask.mask_mod = partial(blocks.rule, *map(destination.upload, blocks.tables))
-        return mask
+        return of_batches.flex_mask(
+            destination,
+            self._shape(),
+            side,
+            lambda: masks.as_blocks(self._traced(), reach, side),
+            "raise block_size",
+            _SHORTER_ROWS,
+        )
 
     @untraced
     def unpad(self, values: Any = None) -> list[Any]:

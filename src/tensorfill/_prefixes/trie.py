@@ -35,25 +35,29 @@ def offsets_of(lengths: Array) -> Array:
 
 
 def plan_merging(
-    tokens: Array, lengths: Array, length: int | None, multiple_of: int
+    tokens: Array, offsets: Array, length: int | None, multiple_of: int
 ) -> tuple[Placement, Array]:
-    """Place the items that lie end to end in `tokens`. None of them is longer than `length`.
+    """Place the items into which `offsets` divides `tokens`. None of them is longer than `length`.
 
     The second result is the depth-first order. Unlike the placement's, it has the items that share
     all their tokens.
     """
+    lengths = offsets[1:] - offsets[:-1]
     order = np.empty(np.count_nonzero(lengths), _INT64)
     shared, rows, starts = np.zeros((3, len(lengths)), _INT64)
     # Unsigned tokens may wrap, but those that differ still do.
     tokens = np.ascontiguousarray(tokens.astype(_INT64, copy=False))
     capacity = MAX_SIZE if length is None else length
-    row_count = _native.plan_prefixes(tokens, offsets_of(lengths), capacity, order, shared, rows)
+    row_count = _native.plan_prefixes(tokens, offsets, capacity, order, shared, rows)
     stored = lengths - shared
-    origins, ordered_rows = starts_of(stored[order]), rows[order]
-    starts[order] = origins - origins[ordered_rows.searchsorted(ordered_rows)]
+    storing = order[stored[order] > 0]
+    origins = starts_of(stored[storing])
+    if row_count > 1:
+        origins -= origins[rows[storing].searchsorted(np.arange(row_count))][rows[storing]]
+    starts[storing] = origins
     if length is None:
         row_count, length = 1, int(stored.sum())
-    packing = Packing(rows, np.arange(len(lengths)), order[stored[order] > 0])
+    packing = Packing(rows, np.arange(len(lengths)), storing)
     shape = row_count, padded_size(length, multiple_of, None)
     return Placement(shape, (AxisPlacement(0, stored, starts, shared),), packing), order
 
