@@ -66,6 +66,49 @@ def packed_corpus() -> None:
     )
 
 
+def pooled_texts() -> None:
+    """A stand-in for an embedder: the greatest of each feature over a text's tokens."""
+    random = np.random.default_rng(0)
+    table = random.standard_normal((1000, 64), "float32")
+    table[0] = -np.inf  # This is the row of the pad value.
+    lengths = random.lognormal(3.5, 1.0, 2000).clip(1, 512).astype(int)
+    texts = [random.integers(1, len(table), length) for length in lengths]
+
+    def embed(batch: list[np.ndarray]) -> np.ndarray:
+        return table[tensorfill.pad_batch(batch).values].max(axis=1)
+
+    def in_arrival_order() -> np.ndarray:
+        return np.concatenate([embed(texts[at : at + 32]) for at in range(0, len(texts), 32)])
+
+    compare(
+        "2,000 texts pooled by map_batches, against 32 at a time",
+        lambda: np.stack(tensorfill.map_batches(embed, texts)),
+        in_arrival_order,
+    )
+
+
+def shared_prompts() -> None:
+    """A stand-in for a causal model: a layer for each token and its position."""
+    random = np.random.default_rng(0)
+    prompts = random.integers(0, 1000, (8, 256)).tolist()
+    items = [prompt + random.integers(0, 1000, 60).tolist() for prompt in prompts for _ in range(8)]
+    tokens, positions = random.standard_normal((2, 1000, 256), "float32")
+
+    def layer(ids: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        return np.maximum(tokens[ids] + positions[depths], 0).max(axis=-1)
+
+    def with_tensorfill() -> np.ndarray:
+        batch = tensorfill.merge_prefixes(items)
+        return np.stack(batch.unpad(layer(batch.values, batch.positions())))
+
+    compare(
+        "a layer over 8 prompts with 8 answers each, merged",
+        with_tensorfill,
+        lambda: layer(np.array(items), np.arange(len(items[0]))),
+    )
+    print(f"  {tensorfill.merge_prefixes(items)}")
+
+
 def kv_cache() -> None:
     # Layers, keys and values, sequences, heads, positions, head size.
     shape = (12, 2, 4, 12, 1024, 64)
@@ -123,6 +166,11 @@ if __name__ == "__main__":
     print(f"Three documents packed into two rows:\n{batch.values}")
     print(f"their positions:\n{batch.positions()}")
     print(f"and the second row's attention mask:\n{batch.attention_mask('int8')[1, 0]}\n")
+    merged = tensorfill.merge_prefixes([[464, 3290, 318, 922], [464, 3290, 468, 257, 7894]])
+    print(f"Two answers that share their prompt:\n{merged.values}")
+    print(f"their positions:\n{merged.positions()}")
+    print(f"and their attention mask:\n{merged.attention_mask('int8')[0, 0]}\n")
     print(f"CPU path: {tensorfill.devices()[0].description}")
-    for job in (padded_batch, packed_corpus, kv_cache, attention_mask, colour_window):
+    batching = padded_batch, packed_corpus, pooled_texts, shared_prompts
+    for job in (*batching, kv_cache, attention_mask, colour_window):
         job()

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.attention.flex_attention import create_block_mask, create_mask
+from torch.nn.attention.flex_attention import create_block_mask, create_mask, flex_attention
 
 import tensorfill
 from tensorfill._geometry.blocks import bytes_of_blocks
@@ -181,3 +181,26 @@ def test_a_block_mask_takes_about_the_memory_that_its_guard_counts():
     finally:
         tracemalloc.stop()
     assert peak < 1.3 * bytes_of_blocks(1, 20_000, 16)
+
+
+@pytest.mark.release
+@pytest.mark.slow
+@pytest.mark.unsanitized
+def test_compiled_flex_attention_gives_each_item_its_own_attention():
+    """Only the compiled kernel skips blocks. The rows end inside one, and have padding."""
+    prompts = [list(range(first, first + size)) for first, size in ((0, 270), (500, 40))]
+    items = [prompt + [answer] * size for prompt in prompts for answer, size in ((1, 140), (2, 9))]
+    batch, window = tensorfill.merge_prefixes(items, length=430), 260
+    tables = torch.randn(3, 600, 16, generator=torch.Generator().manual_seed(0))
+
+    def heads(ids, positions):
+        return [(table[ids] + table[positions])[:, None] for table in tables]
+
+    mask = batch.block_mask(window=window)
+    assert mask.full_kv_num_blocks.any()
+    found = torch.compile(flex_attention)(*heads(batch.values, batch.positions()), block_mask=mask)
+    for item, own in zip(items, batch.unpad(found[:, 0]), strict=True):
+        is_seen = tensorfill.causal_mask(len(item), window=window, like="torch")
+        inputs = heads(np.array([item]), np.arange(len(item)))
+        expected = torch.nn.functional.scaled_dot_product_attention(*inputs, is_seen)
+        torch.testing.assert_close(own, expected[0, 0], atol=1e-4, rtol=0)
