@@ -151,7 +151,9 @@ def test_labels_from_inputs():
     assert labels({"label": 1}) == [[1, 9]]
     assert labels({"attention_mask": [1, 0]}) == [[1, -100]]
     assert labels({"labels": [-100, 9]}) == [[-100, 9]]
-    assert labels({}, fill_values={"input_ids": Field(9, side="left", length=3)}) == [[-100, 1, 9]]
+    assert labels({}, fill_values={"input_ids": Field(9, side="left", length=3)}) == [
+        [-100, -100, 9]
+    ]
 
 
 def test_options_apply_to_the_tokens_of_each_choice():
@@ -185,7 +187,7 @@ def test_padding_errors():
 @pytest.mark.parametrize("as_table", [False, True])
 def test_packing_into_several_rows(as_table):
     samples = [{"input_ids": ids, "text": ""} for ids in ([1, 2], [], [3, 4, 5], [6], [7])]
-    collate = PackingCollator(pad_token_id=9, length=4, multiple_of=5, position_start=2)
+    collate = PackingCollator(None, pad_token_id=9, length=4, multiple_of=5, position_start=2)
     assert plain(collate(pa.Table.from_pylist(samples) if as_table else samples)) == {
         "input_ids": [[3, 4, 5, 6, 9], [1, 2, 7, 9, 9]],
         "labels": [[-100, 4, 5, -100, -100], [-100, 2, -100, -100, -100]],
@@ -203,7 +205,7 @@ def test_packing_into_several_rows(as_table):
 @pytest.mark.parametrize("convert", [list, torch.tensor, lambda ids: np.array(ids, "u2")])
 def test_one_row_is_the_same_without_the_fast_path(convert, multiple_of):
     samples = [{"input_ids": convert(ids), "labels": ids[::-1]} for ids in ([1, 2], [3], [4, 5, 6])]
-    collate = PackingCollator(multiple_of=multiple_of)
+    collate = PackingCollator(None, multiple_of=multiple_of)
     batch = collate(samples)
     assert batch["labels"][0, :6].tolist() == [-100, 1, -100, -100, 5, 4]
     with fast_paths.switched_off(*fast_paths.ALL):
@@ -216,7 +218,7 @@ def test_one_row_is_the_same_without_the_fast_path(convert, multiple_of):
         ([], ShapeError, "no sample has a token"),
         ([{"input_ids": []}], ShapeError, "no sample has a token"),
         ([{"tokens": [1]}], ShapeError, "lack the field 'input_ids'"),
-        ([{"input_ids": [1] * 3}], ShapeError, "sample 0, field 'input_ids'.*truncate"),
+        ([{"input_ids": [1] * 3}], ShapeError, "sample 0, field 'input_ids'.*too_long"),
         ([{"input_ids": [[1]]}], ShapeError, "sample 0, field 'input_ids'.*flat"),
         ([{"input_ids": [0.5]}], FillValueError, "sample 0, field 'input_ids'"),
         (
@@ -229,17 +231,17 @@ def test_one_row_is_the_same_without_the_fast_path(convert, multiple_of):
 )
 def test_packing_errors(samples, error, message):
     with pytest.raises(error, match=message):
-        PackingCollator(length=2)(samples)
+        PackingCollator(None, length=2)(samples)
 
 
 def test_packing_needs_a_pad_id():
     with pytest.raises(FillValueError, match="pad_token_id"):
-        PackingCollator(pad_token_id=None)
+        PackingCollator(None, pad_token_id=None)
 
 
 def test_repr_and_pickle():
     padding = PaddingCollator(tokenizer(), labels_from_inputs=True, length=2)
-    packing = PackingCollator(length=2)
+    packing = PackingCollator(None, length=2)
     assert repr(padding) == "PaddingCollator(<SimpleNamespace>, labels_from_inputs=True, length=2)"
     assert repr(eval(repr(packing))) == repr(packing)
     for collate in (padding, packing):
@@ -281,7 +283,7 @@ def test_the_layout_of_the_ids_holds_for_the_other_fields_of_their_tokens():
 @pytest.mark.parametrize("labels", [[-100, 3], [-100, 3.0], [-100.0, 3.0]])
 def test_a_causal_collator_keeps_token_labels_under_any_name(name, labels):
     samples = [{"input_ids": [5, 6], "label": 0, name: labels}]
-    for collate in (PaddingCollator(tokenizer(), labels_from_inputs=True), PackingCollator()):
+    for collate in (PaddingCollator(tokenizer(), labels_from_inputs=True), PackingCollator(None)):
         found = collate(samples)["labels"]
         assert (found.dtype, found.tolist()) == (torch.int64, [[-100, 3]])
 
@@ -295,7 +297,7 @@ def test_packing_drops_the_tokens_that_a_sample_masks(convert, options):
         {"input_ids": [0, 7, 8], "labels": [0, 3, 4], "attention_mask": convert([0, 1, 1])},
     ]
     clean = [{"input_ids": [5, 6], "labels": [1, 2]}, {"input_ids": [7, 8], "labels": [3, 4]}]
-    collate = PackingCollator(**options)
+    collate = PackingCollator(None, **options)
     torch.testing.assert_close(collate(padded), collate(clean))
     with pytest.raises(
         ShapeError, match="'attention_mask': it has 1 elements where 'input_ids' has 2"

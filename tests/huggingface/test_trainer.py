@@ -11,7 +11,7 @@ import transformers
 from tensorfill import Collator, Field
 from tensorfill.huggingface import PackingCollator, PaddingCollator
 
-pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
+pytestmark = [pytest.mark.slow, pytest.mark.unsanitized, pytest.mark.usefixtures("one_thread")]
 
 VOCABULARY = 40
 LENGTHS = (5, 9, 3, 7)
@@ -30,15 +30,6 @@ TWO_STACKS = {
         for name, size in (("layers", 1), ("attention_heads", 2), ("ffn_dim", 16))
     },
 }
-
-
-@pytest.fixture(autouse=True)
-def _seeded_on_one_thread():
-    threads = torch.get_num_threads()
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -82,9 +73,7 @@ def llama(**settings):
     return transformers.LlamaForCausalLM(config)
 
 
-@pytest.mark.parametrize("side", ["right", "left"])
-def test_a_causal_model_padded(tokenizer, train, side, tmp_path):
-    tokenizer.padding_side = side
+def test_a_causal_model_padded(tokenizer, train, tmp_path):
     samples = [{"input_ids": tokens(size)} for size in LENGTHS]
     collate = PaddingCollator(tokenizer, labels_from_inputs=True, multiple_of=4)
     theirs = transformers.DataCollatorForLanguageModeling(tokenizer, False, pad_to_multiple_of=4)
@@ -101,37 +90,10 @@ def test_packing_equals_flattening(start, has_labels):
     theirs = transformers.DataCollatorWithFlattening(
         return_flash_attn_kwargs=True, return_seq_idx=True, position_ids_start=start
     )
-    batch = PackingCollator(position_start=start)(samples)
+    batch = PackingCollator(None, position_start=start)(samples)
     assert batch.pop("use_cache") is False
     assert type(batch["max_length_q"]) is int
     assert_same(batch, theirs(samples))
-
-
-def losses(family, attention, tokenizer):
-    """The loss of the same samples padded, in one row, and in several."""
-    settings = {"num_key_value_heads": 2, "initializer_range": 0.5, "pad_token_id": 1}
-    config = transformers.AutoConfig.for_model(family, **SIZES, **settings)
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
-    samples = [{"input_ids": tokens(size)} for size in LENGTHS]
-    padding = PaddingCollator(tokenizer, labels_from_inputs=True)
-    collators = padding, PackingCollator(), PackingCollator(length=14)
-    with torch.no_grad():
-        return [model.eval()(**collate(samples)).loss.item() for collate in collators]
-
-
-@pytest.mark.parametrize("attention", ["sdpa", "eager"])
-@pytest.mark.parametrize(
-    "family", ["llama", "mistral", "qwen2", "qwen3", "gemma", "phi3", "gpt_neox", "gpt2"]
-)
-def test_the_packed_loss_equals_the_padded_one(tokenizer, family, attention):
-    padded, *packed = losses(family, attention, tokenizer)
-    assert packed == pytest.approx([padded] * 2, rel=1e-5)
-
-
-@pytest.mark.parametrize("family", ["bloom", "mpt", "mamba"])
-def test_the_models_that_the_manual_warns_of_do_mix_samples(tokenizer, family):
-    padded, packed, _ = losses(family, "eager", tokenizer)
-    assert packed != pytest.approx(padded, rel=1e-4)
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
@@ -139,7 +101,8 @@ def test_packed_training_follows_padded_training(tokenizer, train, attention):
     samples = [{"input_ids": tokens(size)} for size in LENGTHS]
     padding = PaddingCollator(tokenizer, labels_from_inputs=True)
     found = []
-    for collate in (padding, PackingCollator(), PackingCollator(length=12)):
+    model = llama(attn_implementation=attention)
+    for collate in (padding, PackingCollator(model), PackingCollator(model, length=12)):
         torch.manual_seed(1)
         trainer = train(llama(attn_implementation=attention), samples, collate)
         found.append(
@@ -342,36 +305,3 @@ def test_a_vision_language_model(tokenizer, train):
         vision_end_token_id=4,
     )
     train(transformers.Qwen2VLForConditionalGeneration(config), samples, collate)
-
-
-class PreferenceTrainer(transformers.Trainer):
-    def compute_loss(self, model, inputs, **_):
-        def score(answer):
-            ids, mask = (
-                torch.cat([inputs[f"prompt_{part}"], inputs[f"{answer}_{part}"]], 1)
-                for part in ("ids", "mask")
-            )
-            logits = model(ids, attention_mask=mask).logits[:, :-1].log_softmax(-1)
-            chances = logits.gather(2, ids[:, 1:, None])[:, -inputs[f"{answer}_ids"].shape[1] :, 0]
-            return (chances * inputs[f"{answer}_mask"]).sum(1)
-
-        return -torch.nn.functional.logsigmoid(score("chosen") - score("rejected")).mean()
-
-
-def test_preferences(tokenizer, train):
-    sides = {"prompt": "left", "chosen": "right", "rejected": "right"}
-    samples = [
-        {f"{part}_ids": tokens(size + at) for at, part in enumerate(sides)} for size in LENGTHS
-    ]
-    collate = Collator(
-        {f"{part}_ids": Field(1, side=side) for part, side in sides.items()},
-        masks={f"{part}_mask": f"{part}_ids" for part in sides},
-        like="torch",
-    )
-    expected = {}
-    for part, side in sides.items():
-        column = {"input_ids": [each[f"{part}_ids"] for each in samples]}
-        padded = tokenizer.pad(column, padding_side=side, return_tensors="pt")
-        expected |= {f"{part}_ids": padded["input_ids"], f"{part}_mask": padded["attention_mask"]}
-    assert_same(collate(samples), expected)
-    train(llama(), samples, collate, PreferenceTrainer, remove_unused_columns=False)

@@ -54,6 +54,7 @@ def write(folder):
         "padding_collator": tensorfill.huggingface.PaddingCollator(
             tokenizer, labels_from_inputs=True, multiple_of=4
         ),
+        # That release had no argument for the model.
         "packing_collator": tensorfill.huggingface.PackingCollator(
             pad_token_id=9, length=4, position_start=2
         ),

@@ -34,7 +34,7 @@ def _packing() -> Iterator[Contest]:
         return_flash_attn_kwargs=True, return_seq_idx=True
     )
     samples = [{"input_ids": row, "labels": row} for row in _token_lists(_BATCH_SIZE)]
-    ours = tensorfill.huggingface.PackingCollator()
+    ours = tensorfill.huggingface.PackingCollator(None)
     peers = {"DataCollatorWithFlattening": lambda: theirs(samples)}
     yield Contest(partial(ours, samples), peers, _fields)
 

@@ -1,1 +1,1 @@
-"""The collators for transformers."""
+"""What tensorfill has for transformers: collators, the model check, and the Trainer mixin."""

@@ -1,6 +1,7 @@
 """Which field of the samples holds a model's labels, and whether those are tokens."""
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tensorfill._dispatch.owner import Source
 from tensorfill._dispatch.select import find_owner
 from tensorfill._errors import TensorfillError, in_field
 from tensorfill._geometry.shapes import MAX_RANK
+from tensorfill._types import DType
 from tensorfill._values.dtypes import is_integer
 from tensorfill._values.formats import ComplexFormat, FloatFormat, format_of
 from tensorfill._values.nested import first_element
@@ -58,17 +60,39 @@ def _are_targets(column: Any, rank: int) -> bool:
     return dtype.kind == "b" or isinstance(format_of(dtype), FloatFormat | ComplexFormat)
 
 
+def holds_sequences_of_numbers(column: Any) -> bool:
+    """Whether the first sample with a value holds numbers along an axis, as an input does."""
+    for row in as_list(column):
+        if row is not None and (found := first_element(row)) is not None:
+            first, depth = found
+            if isinstance(first, np.generic) or (owner := find_owner(first)) is None:
+                return depth > 0 and isinstance(first, Number | np.bool)
+            is_axis = depth + len(owner.shape(first)) > 0
+            return is_axis and not isinstance(first, bytes) and bool(format_of(owner.dtype(first)))
+    return False
+
+
+def model_dtype(found: DType) -> DType:
+    """Return the dtype that a model takes for elements of this one."""
+    if found.kind in "bc" or not format_of(found):
+        return found
+    return np.dtype(np.int64 if is_integer(found) else np.float32)
+
+
 def find_labels(columns: Mapping[Any, Any], is_causal: bool) -> Any:
     """Return the column of labels, or None. A causal model has no use for a sample's class."""
-    for name in LABEL_NAMES:
-        if name not in columns or is_absent(column := columns[name]):
-            continue
-        if name == "labels" or not is_causal or sample_rank(column):
-            if type(column) is not list or set(map(type, column)) == {list}:
-                return column
-            check_present(column, (name,))
-            return list(map(_unboxed, column))
-    return None
+    names = [name for name in LABEL_NAMES if name in columns and not is_absent(columns[name])]
+    if is_causal:
+        names = [name for name in names if name == "labels" or sample_rank(columns[name])][:1]
+    if not names:
+        return None
+    # Transformers takes the last name. A class beside labels for tokens is left over, though.
+    name = names[0] if len(names) == 1 else max(names[::-1], key=lambda x: sample_rank(columns[x]))
+    column = columns[name]
+    if type(column) is not list or set(map(type, column)) == {list}:
+        return column
+    check_present(column, (name,))
+    return list(map(_unboxed, column))
 
 
 def _unboxed(labels: Any) -> Any:

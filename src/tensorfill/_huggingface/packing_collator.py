@@ -1,106 +1,86 @@
-"""The collator that joins samples without padding, for transformers' causal models."""
+"""The collator that joins samples without padding, for the models that keep them apart."""
 
-from functools import cache
+from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
-import numpy as np
-
-from tensorfill import _native
-from tensorfill._arguments.integers import read_count, read_limit
-from tensorfill._arguments.values import read_value
-from tensorfill._batch import (
-    Items,
-    PackOptions,
-    Ragged,
-    check_same_lengths,
-    join_items,
-    pack_items,
-    read_flat_items,
-    repack,
-)
-from tensorfill._collate.carried_masks import is_plain_ones
+from tensorfill._arguments.integers import read_count
+from tensorfill._arguments.values import check_pad_value, read_value
+from tensorfill._batch import Items, PackOptions, PackTooLong, read_pack_options
+from tensorfill._collate.collator import check_mappings
 from tensorfill._collate.field import call_text
-from tensorfill._collate.samples import AllFields, check_present, is_absent, read_samples
-from tensorfill._collate.workers import enter_worker, hand_over
-from tensorfill._dispatch.kind import Destination
-from tensorfill._dispatch.select import find_destination, host
-from tensorfill._errors import ShapeError, TensorfillError, Where, in_field
-from tensorfill._frameworks.entry import untraced
-from tensorfill._huggingface.labels import IGNORED_LABEL, find_labels
-from tensorfill._types import Array
+from tensorfill._collate.samples import AllFields, is_absent, read_samples
+from tensorfill._collate.workers import enter_worker
+from tensorfill._errors import Advice, ShapeError, UnsupportedError, Where
+from tensorfill._frameworks.entry import untraced, untraced_with
+from tensorfill._huggingface import models
+from tensorfill._huggingface.fields import BOUNDARIES, INT64, KNOWN_FIELDS
+from tensorfill._huggingface.inputs import find_recipe
+from tensorfill._huggingface.labels import LABEL_NAMES, holds_sequences_of_numbers
+from tensorfill._huggingface.packed_rows import Rows, Traits, in_one_row, pack_rows
+from tensorfill._huggingface.recipe import FLATTENING, Recipe, packed_keywords
+from tensorfill._huggingface.result import ModelBatch, as_result, torch_on_cpu
+from tensorfill._imports import load
 
-_INT64 = np.dtype(np.int64)
-
-
-def _read_columns(samples: Any) -> tuple[Any, Any, Any]:
-    """The ids, labels and mask, or None for each of the last two. Other fields need not agree."""
-    columns = read_samples(samples, AllFields()).columns or {"input_ids": []}
-    if "input_ids" not in columns:
-        raise ShapeError("the samples lack the field 'input_ids'", f"they have {list(columns)}")
-    mask = columns.get("attention_mask")
-    if mask is None or is_absent(mask):
-        mask = None
-    else:
-        check_present(mask, ("attention_mask",))
-    return columns["input_ids"], find_labels(columns, is_causal=True), mask
+_ALL_FIELDS = AllFields()
 
 
-def _read_tokens(column: Any, ids: Items | None = None) -> Items:
-    """Read the ids, or a field that has an element for each of them."""
-    items = read_flat_items(column, _INT64)
-    if items.largest is None or len(items.largest) > 1:
-        index, shape = next(pair for pair in enumerate(items.shapes()) if len(pair[1]) > 1)
-        where = Where("item", (index,))
-        raise ShapeError(f"has shape {shape}", "give a flat sequence of tokens", where=where)
-    if ids is not None:
-        check_same_lengths(items, ids, "'input_ids'")
-    return items
-
-
-def _without_masked(items: Items, is_real: Array) -> Items:
-    """Samples that come padded would otherwise train on their padding."""
-    counts = np.concatenate([[0], is_real.cumsum()])
-    offsets = counts[np.concatenate([[0], items.extents(0).cumsum()])]
-    return read_flat_items(Ragged(join_items(items, _INT64, "checked", host())[is_real], offsets))
-
-
-@cache
-def _torch_on_cpu() -> Destination:
-    return find_destination("torch", None)
+def traits_of(model: models.Model) -> Traits:
+    return Traits(
+        # Models take `shift_labels` among their other keywords, without naming it.
+        tuple(sorted(models.forward_names(model) | {"shift_labels"})),
+        models.predicts_next_tokens(model) or "labels" not in models.forward_names(model),
+        load("tensorfill._huggingface.check:shifts_labels")(model),
+        models.pure_pad_id(models.text_config(model)),
+        models.position_count(model),
+        bool(models.setting(model, "output_router_logits")),
+    )
 
 
 class PackingCollator:
-    """Joins samples into rows in which a causal model of transformers keeps them apart.
+    """Joins samples into rows, with the keywords under which `model` computes each as if alone.
 
-    The batch has the keys of ``DataCollatorWithFlattening`` with all its switches on: `input_ids`,
-    `labels`, `position_ids`, `seq_idx`, `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and
-    `max_length_k`. It also has ``use_cache=False``, without which samples would see each other.
-    Labels default to the ids, and are -100 at each sample's first token and over padding. A row's
-    padding is one more sequence. Tokens that a sample's `attention_mask` marks 0 are dropped, and
-    so are empty samples and other fields.
+    The model is checked by running it once on a few tokens, which leaves it as it was. The batch
+    has `input_ids`, `labels`, `position_ids`, ``use_cache=False``, and any offsets or mask that
+    the model needs. A causal model's labels default to its ids. They are -100 at each document's
+    first token, over padding, and where a `completion_mask`, `assistant_masks` or `loss_mask` is 0.
+    A sample is several documents if its `seq_lengths`, `position_ids` or `attention_mask` says so.
+    Tokens that its mask marks 0 are left out.
 
     Parameters
     ----------
+    model : model of transformers, or None
+        The collator keeps no reference to it. None says that the caller vouches for the model, and
+        gives the keys of ``DataCollatorWithFlattening`` with all its switches on.
     pad_token_id : int, default 0
         What fills the rest of a row.
     length : int, optional
-        The size of a row, in which `plan_packs` places the samples. By default there is one row.
+        The size of a row, in which `plan_packs` places the documents. By default there is one row.
+        The rows are joined into one for an attention that needs that, and without their padding
+        for a model whose router's loss would count it.
     multiple_of : int, default 1
         The size of a row is rounded up to this.
-    position_start : int, default 0
-        Each sample's first position. RoBERTa's is 2.
+    position_start : int, optional
+        Each document's first position. By default the model's own, which is 2 for RoBERTa's kind.
+    too_long : {"raise", "keep_start", "keep_end", "split"}, default "raise"
+        What happens to a document over `length`.
+    fill_values : mapping, optional
+        The pad value of each further field to pack beside the ids. One number for a sample is
+        repeated over its tokens.
 
     Raises
     ------
+    UnsupportedError
+        The model would mix the samples, or cannot run yet. In a call: the samples have an input
+        of the model that cannot be packed, such as `pixel_values`.
     FillValueError
         `pad_token_id` or, in a call, a token is not an integer.
     ShapeError
-        An option is wrong. In a call: a sample is over `length`, its labels and ids differ in
+        An option is wrong. In a call: a document is over `length`, a sample's fields differ in
         length, or all samples are empty.
 
     Examples
     --------
-    >>> collate = tensorfill.huggingface.PackingCollator()
+    >>> collate = tensorfill.huggingface.PackingCollator(None)
     >>> batch = collate([{"input_ids": [5, 6]}, {"input_ids": [7]}])
     >>> batch["labels"], batch["position_ids"]
     (tensor([[-100,    6, -100]]), tensor([[0, 1, 0]]))
@@ -111,71 +91,98 @@ class PackingCollator:
     @untraced
     def __init__(
         self,
+        model: Any,
         *,
         pad_token_id: SupportsIndex = 0,
         length: SupportsIndex | None = None,
         multiple_of: SupportsIndex = 1,
-        position_start: SupportsIndex = 0,
+        position_start: SupportsIndex | None = None,
+        too_long: PackTooLong = "raise",
+        fill_values: Mapping[str, Any] | None = None,
     ) -> None:
-        self._pad_token_id = int(read_value(pad_token_id, _INT64, "exact", "pad_token_id"))
-        self._length = None if length is None else read_limit(length, "length")
-        self._multiple_of = read_limit(multiple_of, "multiple_of")
-        self._position_start = read_count(position_start, "position_start")
+        self._pad_token_id = int(read_value(pad_token_id, INT64, "exact", "pad_token_id"))
+        self._options = read_pack_options(length, multiple_of, 1, "best_fit", too_long)
+        self._position_start = start = (
+            None
+            if position_start is None
+            else read_count(position_start, "position_start", 0, 2**62)
+        )
+        check_mappings({} if fill_values is None else fill_values, None)
+        self._fill_values = dict(fill_values or {})
+        for name, value in self._fill_values.items():
+            check_pad_value(value, None)
+            if name in ("input_ids", *LABEL_NAMES, *BOUNDARIES):
+                raise UnsupportedError(
+                    f"fill_values names {name!r}, which the collator makes itself", "leave it out"
+                )
+        if model is None:
+            self._recipe, self._traits = FLATTENING._replace(position_start=start or 0), Traits()
+        else:
+            self._recipe, self._traits = find_recipe(model, "loaded", start), traits_of(model)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Any]:
         return {
             "pad_token_id": self._pad_token_id,
-            "length": self._length,
-            "multiple_of": self._multiple_of,
+            "length": self._options.length,
+            "multiple_of": self._options.multiple_of,
             "position_start": self._position_start,
+            "too_long": self._options.too_long,
+            "fill_values": self._fill_values or None,
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        checked = {"recipe": self._recipe._asdict(), "traits": self._traits._asdict()}
+        return self._arguments() | {"checked": checked}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        PackingCollator.__init__(self, **state)
+        arguments = dict(state)
+        checked = arguments.pop("checked", None)  # Format 2 had no check.
+        PackingCollator.__init__(self, None, **arguments)
+        if checked is not None:
+            self._recipe, self._traits = Recipe(**checked["recipe"]), Traits(**checked["traits"])
 
     def __repr__(self) -> str:
-        return call_text("PackingCollator", [], self.__getstate__())
+        model = "None" if self._traits.inputs is None else "<checked model>"
+        return call_text("PackingCollator", [model], self._arguments())
 
-    @untraced
-    def __call__(self, samples: Any) -> dict[str, Any]:
-        is_worker = enter_worker()
-        column, given_labels, mask = _read_columns(samples)
-        name, is_real = "input_ids", None
-        try:
-            ids = items = _read_tokens(column)
-            if mask is not None and not is_plain_ones(mask, ids):
-                name = "attention_mask"
-                is_real = join_items(_read_tokens(mask, ids), _INT64, "checked", host()) != 0
-                name = "input_ids"
-                items = _without_masked(ids, is_real)
-            if not (items.largest and items.largest[0]):
-                raise ShapeError("no sample has a token")
-            options = PackOptions(self._length, self._multiple_of)
-            packed = pack_items(items, options, self._pad_token_id, _INT64, "checked", host())
-            if given_labels is not None:
-                name = "labels"
-                items = _read_tokens(given_labels, ids)
-                items = items if is_real is None else _without_masked(items, is_real)
-            labels = repack(packed, items, IGNORED_LABEL, _INT64, "checked")
-        except TensorfillError as error:
-            in_field(error, (name,))
-            raise
-        tokens, (offsets, longest) = packed.values, packed.cu_seqlens()
-        # The model shifts the labels, so a first token's would be predicted from another sample.
-        labels.put(offsets[:-1], IGNORED_LABEL)
-        read_value(self._position_start + tokens.size, _INT64, "checked", "the last position")
-        positions, numbers = _native.number_sequences(offsets, self._position_start, tokens.shape)
-        destination = _torch_on_cpu()
-        bounds = destination.upload(offsets)
-        batch = {
-            "input_ids": destination.upload(tokens),
-            "labels": destination.upload(labels),
-            "position_ids": destination.upload(positions),
-            "seq_idx": destination.upload(numbers),
-            "cu_seq_lens_q": bounds,
-            "cu_seq_lens_k": bounds,
-            "max_length_q": longest,
-            "max_length_k": longest,
-            "use_cache": False,
-        }
-        return hand_over(batch, destination, is_worker)  # type: ignore[no-any-return]
+    @untraced_with("too_long", "fill_values")
+    def __call__(self, samples: Any) -> ModelBatch:
+        is_worker, rows = enter_worker(), self._pack(samples)
+        if self._traits.counts_padding or (
+            self._recipe.is_one_row and len(rows.fields["input_ids"]) > 1
+        ):
+            rows = in_one_row(rows, keeps_padding=not self._traits.counts_padding)
+        return self._with_keywords(rows, is_worker)
+
+    def _options_for(self, documents: Items) -> PackOptions:
+        return self._options
+
+    def _pack(self, samples: Any) -> Rows:
+        columns = read_samples(samples, _ALL_FIELDS).columns or {"input_ids": []}
+        if "input_ids" not in columns:
+            raise ShapeError("the samples lack the field 'input_ids'", f"they have {list(columns)}")
+        for name in columns.keys() - KNOWN_FIELDS:
+            self._check_droppable(name, columns[name])
+        start, pad_id = self._recipe.position_start, self._pad_token_id
+        return pack_rows(columns, self._options_for, pad_id, start, self._fill_values, self._traits)
+
+    def _check_droppable(self, name: Any, column: Any) -> None:
+        """A model that lacks one of its inputs may still run, and learn something else."""
+        inputs = self._traits.inputs
+        if name in self._fill_values or is_absent(column):
+            return
+        if holds_sequences_of_numbers(column) if inputs is None else name in inputs:
+            raise UnsupportedError(
+                f"it {'may be' if inputs is None else 'is'} an input of the model, and packing "
+                "would lose it",
+                Advice("name it in fill_values if it has an element for each token", "fill_values"),
+                "drop it from the samples",
+                "use PaddingCollator",
+                where=Where(field=(name,)),
+            )
+
+    def _with_keywords(self, rows: Rows, is_worker: bool) -> ModelBatch:
+        destination, shape = torch_on_cpu(), rows.fields["input_ids"].shape
+        fields = {name: destination.upload(each) for name, each in rows.fields.items()}
+        fields |= packed_keywords(self._recipe, shape, rows.offsets, rows.longest, destination)
+        return as_result(fields, is_worker)

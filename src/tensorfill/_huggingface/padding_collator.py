@@ -3,29 +3,30 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
 from tensorfill._arguments.values import read_dtype
 from tensorfill._collate.collator import Collator, check_mappings
 from tensorfill._collate.field import DEFAULTS, PAD_DEFAULTS, CollatorOptions, Field, call_text
-from tensorfill._collate.samples import Samples, read_samples
-from tensorfill._collate.workers import hand_over
+from tensorfill._collate.samples import Samples, is_absent, read_samples
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError
 from tensorfill._fill.fill import fill
 from tensorfill._frameworks.entry import untraced, untraced_with
+from tensorfill._huggingface import models, padded_rules
+from tensorfill._huggingface.fields import LOSS_MASKS, TOKEN_TYPES
 from tensorfill._huggingface.labels import (
     IGNORED_LABEL,
     LABEL_NAMES,
     find_labels,
+    model_dtype,
     sample_rank,
     token_rank,
 )
-from tensorfill._types import DType
+from tensorfill._huggingface.result import ModelBatch, as_result
 from tensorfill._values.dtypes import is_integer
-from tensorfill._values.formats import format_of
 
 # These have an element for each input token, so they are laid out as `input_ids` is.
-_BESIDE_IDS = ("token_type_ids", "mm_token_type_ids", "special_tokens_mask", "attention_mask")
+_BESIDE_IDS = (*TOKEN_TYPES, "special_tokens_mask", "attention_mask", "position_ids")
+# A vision model that is given a grid takes the patches of all samples end to end.
+_PATCHES = {"image_grid_thw": "pixel_values", "video_grid_thw": "pixel_values_videos"}
 # Under several choices, the value that each option has on the axis of choices.
 _ON_CHOICES = {name: x for name, x in PAD_DEFAULTS.items() if name not in ("axis", "too_long")}
 
@@ -44,12 +45,8 @@ class _Form(NamedTuple):
     has_choices: bool = False
     label_rank: int = 0  # Of labels that are padded, and 0 for others.
     copies_inputs: bool = False
-
-
-def _model_dtype(found: DType) -> DType:
-    if found.kind in "bc" or not format_of(found):
-        return found
-    return np.dtype(np.int64 if is_integer(found) else np.float32)
+    # The pad value of each further field that the tokenizer's own `pad` method pads.
+    own_values: tuple[tuple[str, Any], ...] = ()
 
 
 def _merged(usual: Field, shared: Mapping[str, Any], given: Any) -> Any:
@@ -59,7 +56,7 @@ def _merged(usual: Field, shared: Mapping[str, Any], given: Any) -> Any:
         return given
     options = {**usual._options, **shared}
     if own._combine != "pad":
-        options = {"dtype": options["dtype"]}
+        options = {"dtype": options.get("dtype")}
     return Field(own._fill_value, **{**options, **own._keywords()})
 
 
@@ -81,7 +78,8 @@ class PaddingCollator:
     Labels that are sequences of integers are padded with -100, and others are stacked. If
     `input_ids` has a list for each choice, the batch is ``[samples, choices, tokens]``. Integers
     become int64 and other real numbers float32, unless a dtype is given. A float `dtype` does not
-    apply to ids or to padded labels.
+    apply to ids or to padded labels. A label is -100 where a `completion_mask`, `assistant_masks`
+    or `loss_mask` is 0.
 
     Parameters
     ----------
@@ -90,10 +88,12 @@ class PaddingCollator:
         side may change between calls, but no other setting. A feature extractor gives the pad
         value of `input_values`.
     model : model, optional
-        If it has ``prepare_decoder_input_ids_from_labels``, that gives `decoder_input_ids`.
+        If it has ``prepare_decoder_input_ids_from_labels``, that gives `decoder_input_ids`. Its
+        `problem_type` says whether a sample's several labels are classes or tokens.
     labels_from_inputs : bool, default False
         For a causal model: samples without `labels` get their `input_ids`, with -100 over padding.
-        A real token that equals the pad id stays a label.
+        A real token that equals the pad id stays a label. Padding on the left adds
+        `position_ids`, and takes the label from each sample's first token.
     **collator_options
         The arguments of `Collator`. `fill_values` and `masks` add to those above, and a `Field`
         overrides only the options that it gives.
@@ -103,7 +103,7 @@ class PaddingCollator:
     FillValueError
         The tokenizer has no pad token.
     ShapeError, UnsupportedError
-        As for `Collator`.
+        As for `Collator`. In a call: a sample is several documents, which need `PackingCollator`.
 
     Examples
     --------
@@ -132,6 +132,7 @@ class PaddingCollator:
         self._fill_values = self._options.pop("fill_values", {})
         self._masks = self._options.pop("masks", None) or {}
         self._collators: dict[_Form, Collator] = {}
+        self._is_causal = labels_from_inputs or models.predicts_next_tokens(model)
         if hasattr(self._text, "pad_token_id"):
             self._pad_id()
         # Building a collator now reports a wrong option before any worker starts.
@@ -159,6 +160,8 @@ class PaddingCollator:
             "input_ids": pad_id,
             "token_type_ids": getattr(self._text, "pad_token_type_id", 0),
             "mm_token_type_ids": 0,
+            "position_ids": 0,
+            **dict.fromkeys(LOSS_MASKS, 0),
             "special_tokens_mask": 1,
             "decoder_input_ids": pad_id,
             "decoder_attention_mask": 0,
@@ -178,41 +181,68 @@ class PaddingCollator:
         PaddingCollator.__init__(self, **state)
 
     @untraced_with(*DEFAULTS)
-    def __call__(self, samples: Any) -> dict[str, Any]:
+    def __call__(self, samples: Any) -> ModelBatch:
         columns, copies_inputs = self._read_columns(samples)
         has_ids = "input_ids" in columns or "decoder_input_ids" in columns
-        # A causal model's labels are tokens, even if they are held as floats.
-        label_rank = sample_rank if self._labels_from_inputs else token_rank
+        ids_rank = sample_rank(columns["input_ids"]) if "input_ids" in columns else 0
+        if ids_rank == 1:
+            padded_rules.check_single_documents(columns)
+            if copies_inputs and "attention_mask" not in columns:
+                padded_rules.mask_pad_runs(columns, models.pure_pad_id(self._text))
+        if "labels" in columns and "input_features" in columns:
+            padded_rules.drop_start_token(columns, self._text, self._model)
         form = _Form(
             tuple(columns),
             self._pad_id() if has_ids else None,
             getattr(self._text, "padding_side", "right"),
-            sample_rank(columns.get("input_ids", ())) == 2,
-            label_rank(columns["labels"]) if "labels" in columns else 0,
+            ids_rank == 2,
+            self._label_rank(columns),
             copies_inputs,
         )
-        collator = self._collators.get(form) or self._collators.setdefault(form, self._make(form))
+        if (collator := self._collators.get(form)) is None:
+            own_values = padded_rules.own_pad_values(self._text, columns) if ids_rank == 1 else ()
+            collator = self._collators[form] = self._make(form._replace(own_values=own_values))
         try:
-            table = Samples(columns, may_be_uneven=True)
-            batch, destination, is_worker = collator._collate(table, _model_dtype)
+            batch, _, is_worker = collator._collate(
+                Samples(columns, may_be_uneven=True), model_dtype
+            )
         except ShapeError as error:
             if "labels" in columns and not form.label_rank and sample_rank(columns["labels"]):
                 error.add_note("The labels are not all integers, so they are not taken for tokens.")
             raise
-        if copies_inputs and "attention_mask" in columns:  # The samples may be padded already.
+        if form.label_rank:
+            self._finish_labels(batch, columns, copies_inputs)
+        if self._is_causal and ids_rank == 1:
+            padded_rules.start_after_padding(batch, self._model)
+        return as_result(batch, is_worker)
+
+    def _label_rank(self, columns: dict[Any, Any]) -> int:
+        if "labels" not in columns or padded_rules.has_targets(self._model):
+            return 0
+        # A causal model's labels are tokens, even if they are held as floats.
+        return (sample_rank if self._labels_from_inputs else token_rank)(columns["labels"])
+
+    def _finish_labels(self, batch: dict[str, Any], columns: dict[Any, Any], are_ids: bool) -> None:
+        is_named = any(name in self._fill_values for name in LABEL_NAMES)
+        if not (self._is_causal or is_named or models.is_encoder_decoder(self._model)):
+            padded_rules.check_not_multi_hot(batch, columns)
+        if are_ids and "attention_mask" in columns:  # The samples may be padded already.
             fill(batch["labels"], IGNORED_LABEL, where=batch["attention_mask"] == 0)
+        padded_rules.apply_loss_masks(batch, columns, kept=self._fill_values)
         prepare = getattr(self._model, "prepare_decoder_input_ids_from_labels", None)
-        if prepare is not None and form.label_rank:
+        if prepare is not None:
             batch["decoder_input_ids"] = prepare(labels=batch["labels"])
-        return hand_over(batch, destination, is_worker)  # type: ignore[no-any-return]
 
     def _read_columns(self, samples: Any) -> tuple[dict[Any, Any], bool]:
         """Return the columns with the labels under one name, and whether those are the inputs."""
-        columns, is_tuple, _ = read_samples(samples, self._optional)
+        columns, is_tuple, *_ = read_samples(samples, self._optional)
         if is_tuple:
             raise UnsupportedError("a model takes its inputs by name", "give dicts, not tuples")
         labels = find_labels(columns, self._labels_from_inputs)
         columns = {name: each for name, each in columns.items() if name not in LABEL_NAMES}
+        for name in (*LOSS_MASKS, "position_ids", "seq_lengths"):
+            if name in columns and is_absent(columns[name]):
+                del columns[name]
         copies_inputs = self._labels_from_inputs and labels is None
         if copies_inputs and "input_ids" in columns:
             columns["labels"] = columns["input_ids"]
@@ -249,7 +279,12 @@ class PaddingCollator:
         for name, usual in fields.items():
             if name in masks and name not in given:
                 continue
-            is_beside_ids = name in _BESIDE_IDS or (name == "labels" and form.copies_inputs)
+            is_beside_ids = name in _BESIDE_IDS or (
+                name in ("labels", *LOSS_MASKS) and form.copies_inputs
+            )
+            if usual._combine != "pad":
+                chosen[name] = given.pop(name, usual)
+                continue
             own = given.pop(name, usual._fill_value)
             chosen[name] = _merged(usual, shared if is_beside_ids else {}, own)
             is_on_tokens = form.label_rank == 2 if name == "labels" else name != "input_values"
@@ -272,6 +307,11 @@ class PaddingCollator:
             inputs = getattr(self._text, "model_input_names", ["attention_mask"])
             has_mask = "attention_mask" in inputs
         fields = {name: Field(values[name], ids) for name in form.names if name in values}
+        fields |= {name: Field(0, "float32") for name in LOSS_MASKS if name in fields}
+        fields |= {name: Field(value) for name, value in form.own_values}
+        for grid, patches in _PATCHES.items():
+            if grid in form.names and patches in form.names:
+                fields |= dict.fromkeys((grid, patches), Field(combine="concatenate"))
         if "input_values" in form.names:
             extractor = getattr(self.tokenizer, "feature_extractor", self.tokenizer)
             fields["input_values"] = Field(
@@ -282,6 +322,8 @@ class PaddingCollator:
             if described is None:
                 is_wanted = getattr(extractor, "return_attention_mask", False)
                 has_mask, described = is_wanted or "attention_mask" in form.names, "input_values"
-        if form.label_rank:
+        if "labels" in form.names and padded_rules.has_targets(self._model):
+            fields["labels"] = Field(dtype="float32" if floats is None else floats, combine="stack")
+        elif form.label_rank:
             fields["labels"] = Field(IGNORED_LABEL, ids)
         return fields, {"attention_mask": described} if has_mask and described else {}
