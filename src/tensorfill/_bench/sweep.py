@@ -1,12 +1,14 @@
-"""Rows that look for cliffs: small calls, sizes, item sizes, threads, masks and batch sizes."""
+"""Rows that look for cliffs: small calls, sizes, threads, masks, gradients and batch sizes."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import tensorfill
-from tensorfill._bench import calls, fill, pad
+from tensorfill._bench import calls, fill, layers, pad
 from tensorfill._bench.fill import KIB, MIB
 from tensorfill._bench.harness import Contest, Row, installed
+from tensorfill._types import Shape
 
 
 def _size(size: int) -> str:
@@ -30,6 +32,33 @@ def _one_thread(size: int) -> Iterator[Contest]:
 
 _SIZES = [64, KIB, 4 * KIB, 16 * KIB, *(n * KIB for n in (64, 160, 256, 512))]
 _SIZES += [n * MIB for n in (2, 8, 20, 28, 32, 64, 256, 2048)]
+
+# Odd sizes, from where a call takes tens of microseconds to beyond most caches.
+_SCORES = [(2, 3, 33, 33), (2, 3, 67, 67), (3, 5, 127, 127), (8, 12, 197, 197), (512, 8, 9, 9)]
+_FEATURES = [(2, 3, 31, 31), (4, 16, 57, 57), (8, 256, 13, 13), (2, 3, 1001, 1001)]
+
+
+def _title(call: str, shape: Shape, has_gradient: bool = True) -> str:
+    return f"{call}, {'x'.join(map(str, shape))}{', with backward' * has_gradient}"
+
+
+def _layer_rows() -> Iterator[Row]:
+    for shape, kind in product(_SCORES, ("key", "causal", "query")):
+        title = partial(_title, f"{kind} mask", shape)
+        yield Row(f"fill, {title(False)}", partial(layers.in_place, kind, "float32", shape))
+        for has_gradient in (False, True):
+            setup = partial(layers.masked, kind, "float32", has_gradient, shape)
+            yield Row(f"copy, {title(has_gradient)}", setup)
+    for shape in _SCORES[1:4]:
+        yield Row(_title("scale and fill", shape), partial(layers.scaled_in_place, "key", shape))
+        yield Row(_title("fill_band", shape), partial(layers.band, shape, True))
+        yield Row(_title("fill_padding", shape[1:]), partial(layers.padding, shape[1:], True))
+        for axis in (1, 3):
+            setup = partial(layers.indices, shape, axis, True)
+            yield Row(_title(f"fill_at axis {axis}", shape), setup)
+    for shape, mode in product(_FEATURES, ("constant", "reflect", "edge", "wrap")):
+        yield Row(_title(f"pad, {mode}", shape), partial(layers.padded, mode, shape, 3))
+
 
 ROWS = [
     *calls.ROWS,
@@ -57,6 +86,7 @@ ROWS = [
         for dtype in ("uint8", "float32")
         for density in (0, 0.01, 0.5, 0.99, 1)
     ),
+    *_layer_rows(),
     Row("fill, 2000 by 2000, a transposed value", partial(fill.transposed, 2000)),
     *(
         Row(f"pad_batch, {count} {form.__name__} of up to {longest}", partial(form, count, longest))

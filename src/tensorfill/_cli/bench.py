@@ -22,7 +22,7 @@ class Group(NamedTuple):
 GROUPS = {
     name: Group(f"tensorfill._bench.{name}", is_long=name in ("sweep", "epoch"))
     for name in (
-        *("fill", "pad", "parts", "planning", "packing", "collating", "models"),
+        *("fill", "pad", "parts", "layers", "planning", "packing", "collating", "models"),
         *("opencl", "cuda", "large", "texture", "sweep", "epoch"),
     )
 }
