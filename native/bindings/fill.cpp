@@ -171,6 +171,14 @@ bool can_fill(nb::handle target_object, nb::handle value_object, nb::handle wher
                             is_masked));
 }
 
+bool suits_select(nb::handle source_object, nb::handle value_object, nb::handle mask) {
+  if (!PyArray_CheckExact(value_object.ptr()) || !PyArray_CheckExact(mask.ptr())) return false;
+  PyArrayObject *source = as_array(source_object), *value = as_array(value_object);
+  return PyArray_NDIM(value) == 0 && !PyDataType_HASFIELDS(PyArray_DESCR(source)) &&
+         PyArray_EquivTypes(PyArray_DESCR(source), PyArray_DESCR(value)) &&
+         PyArray_ISBOOL(as_array(mask)) && broadcasts_to(as_array(mask), source);
+}
+
 bool try_fill(nb::handle target, nb::handle given, nb::handle where, nb::handle cast) {
   if (!PyArray_CheckExact(target.ptr())) return false;
   const nb::object value = try_value(given, PyArray_DESCR(as_array(target)), cast);
@@ -258,6 +266,7 @@ void bind_fill(nb::module_& module) {
   module.def("select", &write_selected);
   module.def("full", &full, kAny, nb::arg(), kAny);
   module.def("can_fill", &can_fill, kAny, kAny, kAny);
+  module.def("can_select", &suits_select, nb::arg(), kAny, kAny);
   module.def("try_fill", &try_fill, kAny, kAny, kAny, kAny);
   module.def("try_full", &try_full, kAny, kAny, kAny, kAny);
   module.def("elements_collide", [](List shape, List strides, npy_intp item_bytes, List value,

@@ -131,8 +131,11 @@ FAST_PATHS = {
     "_backends.cpu.backend.CpuKind.try_fill": lambda: fill(np.zeros(2), LOWEST),
     "_backends.torch.kind.TorchKind.try_fill": lambda: fill(torch.zeros(2), 1),
     "_backends.cpu.fill.try_select": lambda: fill(np.zeros(2), 1, where=[1, 0], copy=True),
+    "_backends.cpu.backend.CpuKind.try_fill_copy": lambda: _copy(np.zeros(2)),
+    "_backends.torch.kind.TorchKind.try_fill_copy": lambda: _copy(torch.zeros(2)),
+    "_backends.torch.autograd.try_masked_copy": lambda: _copy(_tracked()),
     "_backends.torch.autograd.try_write_tracked": lambda: fill(_tracked() * 2, 1),
-    "_backends.torch.autograd.try_filled_copy": lambda: fill(_tracked(), 1, where=True, copy=True),
+    "_backends.torch.autograd.try_filled_copy": lambda: fill(_tracked(), 1, copy=True),
     "_backends.torch.autograd.try_pad_tracked": lambda: pad(_tracked(), 1),
     "_backends.torch.autograd.try_pad_edges_tracked": lambda: pad(_tracked(), 1, "wrap"),
     "_sources.arrow.columns.try_number_lists": lambda: pad_batch(pa.array([[1], [2, 3]])).values,
@@ -140,6 +143,10 @@ FAST_PATHS = {
     "_native.try_all_ones": lambda: _collate(SAMPLES)["attention_mask"],
 }
 _collate = tensorfill.Collator({"input_ids": 0}, masks={"attention_mask": "input_ids"})
+
+
+def _copy(x):
+    return fill(x, 1, where=np.arange(len(x)) % 2 == 0, copy=True)
 
 
 def _tracked():
@@ -218,6 +225,14 @@ def test_fill(layout, cast, is_masked, data):
         result = run(fill, layout.over(memory), value, where=where, cast=cast)
         found.append((result, memory.tobytes()))
     assert found[0] == found[1]
+
+
+@given(dtypes.flatmap(layouts), casts, st.data())
+def test_fill_a_copy(layout, cast, data):
+    x, value = layout.over(random_bytes(layout.size, 0)), data.draw(values_for(layout))
+    where = np.asarray(random_bytes(data.draw(broadcastable(layout.shape) | shapes()), 1) < 128)
+    for each in (x, x.copy()):
+        check(fill, each, value, where=where, copy=True, cast=cast)
 
 
 @pytest.mark.parametrize("dtype", [None, "int8", torch.float16], ids=str)

@@ -45,6 +45,6 @@ def store_each(targets):
     return results
 
 
-def expected():
-    """What the CPU's kernels store for NumPy arrays."""
-    return store_each([np.ones((3, 2), str(dtype).split(".")[1]) for _, dtype in CONSTANTS])
+def expected(tensors=None):
+    """What the CPU's kernels store for NumPy arrays of the same dtypes as the targets."""
+    return store_each([np.ones((3, 2), str(x.dtype).split(".")[1]) for x in tensors or targets()])

@@ -64,7 +64,7 @@ def pad(x, lengths):
     return [
         tf.pad(x, ((1, 2), (0, -1)), fill_value=-1e9),
         tf.pad(lengths, 1, fill_value=tf.LOWEST),
-        tf.pad(x[:, :2], ((1, 1), (0, 0)), fill_value=[8, 9]),
+        tf.pad(x[:, 0, None], ((1, 1), (0, 1)), fill_value=[8, 9]),
         tf.pad(x, 1, constant_values=((1, 2), (3, 4))),
         tf.pad(x, {1: (2, 1)}, "edge"),
         tf.pad(x, ((0, 9), (-1, 2)), "reflect"),

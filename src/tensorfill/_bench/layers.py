@@ -24,11 +24,9 @@ def _lengths(count: int, size: int) -> Array:
 
 
 def _mask(kind: str, shape: Shape) -> Array:
-    """A key mask hides each item's padding, a query mask whole rows, and a causal one the future."""
+    """A key mask hides each item's padding, a query mask whole rows, a causal one the future."""
     if kind == "causal":
         return ~np.tri(*shape[-2:], dtype=bool)
-    if kind == "random":
-        return np.random.default_rng(0).random(shape) < 0.5
     axis = len(shape) - (1 if kind == "key" else 2)
     mask = np.arange(shape[axis]) >= _lengths(shape[0], shape[axis])[:, None]
     return mask.reshape([size if at in (0, axis) else 1 for at, size in enumerate(shape)])
@@ -77,7 +75,10 @@ def in_place(kind: str, dtype: str, shape: Shape = SCORES) -> Iterator[Contest]:
 def masked(kind: str, dtype: str, has_gradient: bool, shape: Shape = SCORES) -> Iterator[Contest]:
     mask = needed("torch").from_numpy(_mask(kind, shape))
     ours = partial(tensorfill.fill, fill_value=_VALUE, where=mask, copy=True)
-    yield _contest(_numbers(shape, dtype), ours, _masking_peers(mask), has_gradient)
+    x = _numbers(shape, dtype)
+    contest = _contest(x, ours, _masking_peers(mask), has_gradient)
+    contest.yardsticks = {} if has_gradient else {"clone alone": x.clone}
+    yield contest
 
 
 def scaled_in_place(kind: str, shape: Shape = SCORES) -> Iterator[Contest]:

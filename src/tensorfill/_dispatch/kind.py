@@ -53,6 +53,10 @@ class Kind(Owner):
         """The fast path of `tensorfill.fill`. `where` is as the caller gave it."""
         return False
 
+    def try_fill_copy(self, x: Tensor, value: Array, where: Any) -> Tensor | None:
+        """As `try_fill`, for `copy=True`. It gives the result, or None."""
+        return None
+
     def write_selected(self, x: Tensor, value: Operand, selection: Selection) -> None:
         """Fill the selected elements of a tensor that `own_target` has accepted."""
         selection.write(self.backend, self.tracing, x, value)

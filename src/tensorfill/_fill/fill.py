@@ -10,14 +10,17 @@ from tensorfill._arguments.targets import mask_for, open_region, value_for, writ
 from tensorfill._arguments.tensors import read_input
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Kind, Launcher
-from tensorfill._dispatch.select import host, owner_of, read_tensor
+from tensorfill._dispatch.select import find_owner, host, owner_of, read_tensor
 from tensorfill._dispatch.selections import EVERYTHING, Masked
 from tensorfill._errors import UnsupportedError
 from tensorfill._fill.selected import start_fill
 from tensorfill._frameworks.entry import is_eager, traceable, untraced
 from tensorfill._types import Array, Cast, Tensor
+from tensorfill._values.symbols import Limit
 
 Target = TypeVar("Target")
+# Values of these types need no shape to be read.
+_ONE_ELEMENT = (float, int, bool, str, Limit)
 
 
 def fill(
@@ -78,17 +81,26 @@ def _fill(x: Any, fill_value: Any, where: Any, copy: bool, cast: Cast) -> Any:
     if where is not None and type(where) is not np.ndarray:
         where = read_input(where, "where")[1]
     if copy is not False:
-        call = start_fill(x, copy, () if where is None else owner_of(where).shape(where))
-        # A traced mask keeps the call in its framework, even if `x` is host memory.
-        is_live = where is not None and owner_of(where) is call.owner
-        is_live = is_live and call.owner.tracing.is_traced(where)
-        region = call.open(fill_value, cast, *[where] * is_live)
-        return call.write(EVERYTHING if where is None else Masked(mask_for(region, where)))
+        return _fill_copy(x, fill_value, where, copy, cast)
     owner = owner_of(x)
     value = value_for(owner, x, fill_value, cast)
     if not ("fill" in enabled and isinstance(owner, Kind) and owner.try_fill(x, value, where)):
         write(owner, x, value, where)
     return x
+
+
+def _fill_copy(x: Any, fill_value: Any, where: Any, copy: bool, cast: Cast) -> Any:
+    is_simple = copy is True and where is not None
+    if is_simple and type(fill_value) in _ONE_ELEMENT and isinstance(kind := find_owner(x), Kind):
+        value = value_for(kind, x, fill_value, cast)
+        if "fill" in enabled and (result := kind.try_fill_copy(x, value, where)) is not None:
+            return result
+    call = start_fill(x, copy, () if where is None else owner_of(where).shape(where))
+    # A traced mask keeps the call in its framework, even if `x` is host memory.
+    is_own = where is not None and owner_of(where) is call.owner
+    live = [where] if is_own and call.owner.tracing.is_traced(where) else []
+    region = call.open(fill_value, cast, *live)
+    return call.write(EVERYTHING if where is None else Masked(mask_for(region, where)))
 
 
 class FillPlan:

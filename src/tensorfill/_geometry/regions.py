@@ -79,10 +79,12 @@ def memory_order(shape: Shape, strides: Shape | None, rank: int) -> Shape | None
 
     The copy may have a higher `rank`, and its new axes come first.
     """
-    steps = [step for step, size in zip(strides or (), shape, strict=False) if size > 1 and step]
+    if strides is None:
+        return None
+    steps = [step for step, size in zip(strides, shape, strict=True) if size > 1 and step]
     if all(abs(outer) >= abs(inner) for outer, inner in pairwise(steps)):
         return None
-    moving = (step if size > 1 else 0 for step, size in zip(strides or (), shape, strict=True))
+    moving = (step if size > 1 else 0 for step, size in zip(strides, shape, strict=True))
     return axes_by_stride([*[0] * (rank - len(shape)), *moving])
 
 

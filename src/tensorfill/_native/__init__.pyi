@@ -80,6 +80,10 @@ def fill_spans(
 ) -> bool:
     """For the fields of a Spans record. False, with nothing written, for objects and records."""
 
+def can_select(source: Array, value: object, mask: object, /) -> bool:
+    """Whether the value is one item of the source's dtype, and the mask an exact array of booleans
+    that broadcasts to the source."""
+
 def select(target: Array, source: Array, value: Array, mask: Array, /) -> bool:
     """Write all of a new array: `value` where the mask selects, and `source` elsewhere. False,
     with nothing written, unless the value is one item of 1, 2, 4, 8 or 16 plain bytes."""

@@ -48,6 +48,9 @@ def _has_symbols(given: Any, depth: int = 2) -> bool:
 
 
 def _read_pairs(pad_width: Any, rank: int) -> Widths:
+    sides = pad_width if type(pad_width) is tuple else (pad_width, pad_width)
+    if len(sides) == 2 and all(type(each) is int and abs(each) < 2**63 for each in sides):
+        return (sides,) * rank  # A dict mostly holds these, and NumPy would take far longer.
     if not _has_symbols(pad_width):
         return _as_pairs(read_integers(pad_width, "pad_width"), rank, "pad_width", "width")
     found = read_nested(pad_width, lambda _: None, Where("pad_width"))

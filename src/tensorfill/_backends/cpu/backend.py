@@ -139,6 +139,12 @@ class CpuKind(Kind):
     def try_fill(self, x: Array, value: Array, where: Any) -> bool:
         return _native.can_fill(x, value, where) and _native.fill(x, value, where)
 
+    def try_fill_copy(self, x: Array, value: Array, where: Any) -> Array | None:
+        if not (x.flags.c_contiguous and _native.can_select(x, value, where)):
+            return None
+        result = _native.empty(x.shape, x.dtype)
+        return result if fill.try_select(result, x, value, where) else None
+
     def write_copy(self, target: Array, source: Array, value: Array, selection: Selection) -> None:
         is_simple = "fill" in enabled and selection is not EVERYTHING and not value.ndim
         if not (

@@ -5,8 +5,10 @@ Each backward pass is again such a call, so it has derivatives of its own. Where
 plain host memory, as under vmap or a tracer, it goes through torch's operators.
 """
 
+import math
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ import torch
 from tensorfill import _native
 from tensorfill._backends.cpu.backend import CPU
 from tensorfill._backends.cpu.backend import KIND as HOST
+from tensorfill._backends.cpu.fill import try_select
 from tensorfill._backends.torch import memory, private, tensors
 from tensorfill._backends.torch.tracing import TRACING
 from tensorfill._dispatch.selections import Masked, Selection, mask_condition
@@ -23,10 +26,11 @@ from tensorfill._geometry.borders import EdgeMode, border_sources, source_indice
 from tensorfill._geometry.regions import interior, memory_order, padded_shape, without_repeats
 from tensorfill._types import Array, Operand, Shape, Tensor, Widths
 
-# With fewer elements, a Function in Python costs more than torch's slower kernels do.
-MIN_ELEMENTS = 1 << 14
-# A constant pad is only a copy for torch too, so ours gains less.
-_CONSTANT_PAD_FACTOR = 16
+# A fill in place and a constant pad are one operator of torch. With fewer elements than this, that
+# is over sooner than a Function in Python.
+MIN_ELEMENTS = 1 << 15
+# The indices of a wider padding are too large to keep, and take little of its time.
+_MAX_CACHED_WIDTH = 4096
 _SUMMED_DTYPES = (torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -41,7 +45,10 @@ def _tracked_view(x: Tensor, min_elements: int) -> Array | None:
 
 
 def _new(shape: Shape, like: Array, axes: Shape | None) -> Array:
-    return memory.stage(shape, like.dtype, memory.CPU, axes)
+    """Torch never resizes what has a gradient, so all large results may be in recycled memory."""
+    if math.prod(shape) * like.itemsize >= _native.LARGE_BYTES:
+        return _native.empty(shape, like.dtype, axes)
+    return memory.new_on_host(shape, like.dtype, axes)
 
 
 class _Linear(torch.autograd.Function):  # type: ignore[misc]
@@ -65,10 +72,13 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
         return pull_back(gradient), None
 
 
+_apply = private.direct_apply(_Linear)
+
+
 def _joined(x: Tensor, staged: Array, pull_back: Callable[[Tensor], Tensor]) -> Tensor:
     result = memory.as_tensor(staged)
     is_tracked = x.requires_grad and torch.is_grad_enabled()
-    return _Linear.apply(x, (result, pull_back)) if is_tracked else result
+    return _apply(x, (result, pull_back)) if is_tracked else result
 
 
 # Fills. The gradient of one is a copy of the result's, with zeros in the same places.
@@ -98,17 +108,38 @@ def _zeroing(selection: Selection, source_shape: Shape) -> Callable[[Tensor], Te
 
 
 def _copy(x: Tensor, source: Array, shape: Shape, value: Array, selection: Selection) -> Tensor:
-    staged = _new(shape, source, memory_order(source.shape, HOST.strides(source), len(shape)))
+    axes = (
+        None
+        if source.flags.c_contiguous
+        else memory_order(source.shape, source.strides, len(shape))
+    )
+    staged = _new(shape, source, axes)
     HOST.write_copy(staged, source, value, selection)
     return _joined(x, staged, _zeroing(selection, source.shape))
 
 
 def try_filled_copy(x: Tensor, shape: Shape, value: Operand, selection: Selection) -> Tensor | None:
-    """The fast path of a copying fill, for a large CPU tensor that requires grad."""
-    source = _tracked_view(x, MIN_ELEMENTS)
+    """The fast path of a copying fill, for a CPU tensor that requires grad."""
+    source = _tracked_view(x, 0)
     if source is None or (kept := _kept(selection, value)) is None:
         return None
     return _copy(x, source, shape, value, kept)
+
+
+def try_masked_copy(x: Tensor, value: Array, where: Any) -> Tensor | None:
+    """The fast path of `fill(copy=True)`: a dense CPU tensor, one value and a boolean mask."""
+    source = _view(x)
+    mask = tensors.READER.view(where, False) if type(where) is torch.Tensor else where
+    if (
+        source is None
+        or not source.flags.c_contiguous
+        or not _native.can_select(source, value, mask)
+    ):
+        return None
+    if x.requires_grad:
+        return _copy(x, source, source.shape, value, Masked(without_repeats(mask).copy("K")))
+    staged = memory.stage(source.shape, source.dtype, memory.CPU, None)
+    return memory.as_tensor(staged) if try_select(staged, source, value, mask) else None
 
 
 def try_write_tracked(x: Tensor, value: Operand, selection: Selection) -> bool:
@@ -122,7 +153,7 @@ def try_write_tracked(x: Tensor, value: Operand, selection: Selection) -> bool:
         torch.autograd.graph.increment_version(x)
     else:
         try:  # Autograd refuses some views, and must do so before any byte is written.
-            _Linear.apply(x, (x, _zeroing(kept, target.shape)))
+            _apply(x, (x, _zeroing(kept, target.shape)))
         except RuntimeError as error:
             raise TargetError(f"torch cannot write this tensor: {error}") from error
     kept.write(CPU, HOST.tracing, target, value)
@@ -134,7 +165,7 @@ def try_write_tracked(x: Tensor, value: Operand, selection: Selection) -> bool:
 
 def try_pad_tracked(x: Tensor, widths: Widths, value: Operand) -> Tensor | None:
     """The fast path of a constant pad, for a large CPU tensor that requires grad."""
-    source = _tracked_view(x, MIN_ELEMENTS * _CONSTANT_PAD_FACTOR)
+    source = _tracked_view(x, MIN_ELEMENTS)
     if source is None or type(value) is not np.ndarray:
         return None
     staged = _new(padded_shape(source.shape, widths), source, memory.channels_last_axes(x))
@@ -158,8 +189,16 @@ def _pad_edges(x: Tensor, source: Array, widths: Widths, mode: EdgeMode) -> Tens
     return _joined(x, staged, lambda gradient: _fold(gradient, shape, widths, mode))
 
 
+def _sources(shape: Shape, widths: Widths, mode: EdgeMode) -> list[Array]:
+    return [border_sources(size, *pair, mode) for size, pair in zip(shape, widths, strict=True)]
+
+
+_cached_sources = lru_cache(maxsize=64)(_sources)
+
+
 def _fold(gradient: Tensor, shape: Shape, widths: Widths, mode: EdgeMode) -> Tensor:
-    sources = [border_sources(size, *pair, mode) for size, pair in zip(shape, widths, strict=True)]
+    is_narrow = max(map(sum, widths)) <= _MAX_CACHED_WIDTH
+    sources = (_cached_sources if is_narrow else _sources)(shape, widths, mode)
     if gradient.dtype is torch.float16:
         return _fold(gradient.float(), shape, widths, mode).half()
     is_summed = gradient.dtype in _SUMMED_DTYPES or gradient.dtype in (torch.cfloat, torch.cdouble)

@@ -75,6 +75,9 @@ class TorchKind(Kind):
         _increment_version(x)
         return _native.fill(array, value, where)
 
+    def try_fill_copy(self, x: Tensor, value: Array, where: Any) -> Tensor | None:
+        return autograd.try_masked_copy(x, value, where)
+
     def write_selected(self, x: Tensor, value: Operand, selection: Selection) -> None:
         if not ("fill" in enabled and autograd.try_write_tracked(x, value, selection)):
             super().write_selected(x, value, selection)

@@ -95,6 +95,13 @@ def reshape_unshared(x: Tensor, shape: Shape) -> Tensor:
     return x.view(shape).clone() if _unsafe_view is None else _unsafe_view(x, shape)
 
 
+def direct_apply(function: Any) -> Callable[..., Any]:
+    """`function.apply` without the half of its time that is for transforms, if none is active."""
+    base = _find("_C._FunctionBase")
+    found = None if base is None else vars(base).get("apply")
+    return function.apply if found is None else found.__get__(None, function)  # type: ignore[no-any-return]
+
+
 def new_shared_storage(size: int) -> Any:
     """The call that default_collate makes. The public route allocates twice and copies."""
     if (allocate := _find("UntypedStorage._new_shared")) is not None:

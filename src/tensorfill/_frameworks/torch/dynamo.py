@@ -85,12 +85,18 @@ def _as_tensors(parts: Any) -> Any:
         return tuple([_as_tensors(each) for each in parts])
     if not isinstance(parts, np.ndarray):
         return parts
-    if torch.compiler.is_exporting():
+    if _is_exporting():
         _leave_graph(
             "strict export would drop the values of a NumPy scalar, or of a Batch that was made "
             "outside the model; pass tensors or Python numbers, or use strict=False"
         )
     return torch.as_tensor(parts)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """This really runs. Dynamo of torch 2.10 would take the call inside it for always true."""
+    return bool(torch.compiler.is_exporting())
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -133,7 +139,9 @@ def _run(name: str, arguments: Any, options: Any) -> tuple[Any, ...]:
         is_first = bool(arguments) and result is arguments[0]
         _last.outline = (_FIRST_ARGUMENT, 0) if is_first else _outline(result, tensors)
     except TensorfillError as error:
-        if not torch.compiler.is_compiling():  # The "eager" compiler runs this on real tensors.
+        # The "eager" compiler runs this on real tensors. Torch 2.10 does not count a run on fake
+        # ones as compiling, but there a new tensor is fake.
+        if not (torch.compiler.is_compiling() or private.is_fake(torch.empty(0))):
             raise
         _last.refusal = f"{type(error).__name__}: {error}"
         return ()
