@@ -46,6 +46,42 @@ def test_a_fill_has_a_gradient(name, dtype, is_learned):
     assert not is_learned or found[1] == (VALUES * chosen).sum()
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", FILLS)
+@pytest.mark.parametrize("learned", ["x", "value", "x and value"])
+def test_a_copy_has_a_gradient_and_leaves_its_input(name, dtype, learned):
+    (fill, chosen), x, value = FILLS[name], leaf(VALUES, dtype), leaf(-2, dtype)
+    x.stop_gradient, value.stop_gradient = "x" not in learned, "value" not in learned
+    result = fill(x, value, copy=True)
+    assert same(array(result), np.where(chosen, -2, VALUES).astype(dtype))
+    assert (x.astype("float64").tolist(), x.inplace_version) == (VALUES.tolist(), 0)
+    gradients(result)
+    assert x.stop_gradient or x.grad.tolist() == np.where(chosen, 0, VALUES).tolist()
+    assert value.stop_gradient or float(value.grad) == (VALUES * chosen).sum()
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_copy_of_a_view_equals_masked_fill(is_live):
+    x, mask = leaf(VALUES), paddle.to_tensor(np.arange(6).reshape(2, 1, 3) % 4 == 0)
+    x.stop_gradient = not is_live
+    result = tensorfill.fill(x.T, "-inf", where=mask, copy=True)
+    expected = x.T.expand([2, 4, 3]).masked_fill(mask, -np.inf)
+    assert_same(result, expected)
+    if is_live:
+        assert_same(*(paddle.grad(y.exp().sum(), x)[0] for y in (result, expected)))
+
+
+def test_a_mask_that_changes_later_does_not_change_the_gradient():
+    x, mask = leaf([1, 2]), np.array([True, False])
+    result = tensorfill.fill(x, 0, where=mask, copy=True)
+    mask[:] = False
+    assert gradients(result, x)[0].tolist() == [0, 1]
+    result = tensorfill.fill(x, 0, where=(own := paddle.to_tensor([True, False])), copy=True)
+    tensorfill.fill(own, False)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
 @pytest.mark.parametrize("name", FILLS)
 @pytest.mark.parametrize("is_saved_live", [False, True])
 def test_a_fill_that_spoils_a_pending_gradient_is_seen(name, is_saved_live):
@@ -167,9 +203,9 @@ def test_the_result_of_a_pad_shares_nothing():
 
 def test_second_derivatives():
     x = leaf([1, 2, 3], "float64")
-    cubes = tensorfill.pad(x, (0, 1), "edge") ** 3
+    cubes = tensorfill.fill_at(tensorfill.pad(x, (0, 1), "edge"), [1], 5, axis=0, copy=True) ** 3
     (first,) = paddle.grad(cubes.sum(), x, create_graph=True)
-    assert paddle.grad(first.sum(), x)[0].tolist() == [6, 12, 36]
+    assert paddle.grad(first.sum(), x)[0].tolist() == [6, 0, 36]
 
 
 @pytest.mark.parametrize("rank", [0, 7])

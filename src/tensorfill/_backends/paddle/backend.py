@@ -12,7 +12,7 @@ from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._backends.paddle import tensors
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._dispatch.tracing import Tracing
-from tensorfill._errors import TargetError, UnsupportedError
+from tensorfill._errors import Advice, TargetError, UnsupportedError
 from tensorfill._geometry.placement import Placement
 from tensorfill._types import Array, Device, DType, Operand, Shape, Size, Tensor
 
@@ -165,6 +165,7 @@ class PaddleBackend(OperatorBackend):
         if (tensors.is_live(target) or tensors.is_live(source)) and tensors.is_view(target):
             raise TargetError(
                 "the tensor is a view, and Paddle would leave the write out of its base's gradient",
-                "fill the whole tensor with `where`, or a clone",
+                Advice("pass copy=True", "copy", otherwise="write into a clone"),
+                "fill the whole tensor",
             )
         _assign(target, source)

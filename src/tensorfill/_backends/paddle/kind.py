@@ -12,7 +12,7 @@ from tensorfill._backends.paddle.backend import PaddleBackend, PaddleTracing
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._dispatch.kind import Destination, Kind
 from tensorfill._dispatch.owner import Source
-from tensorfill._errors import DeviceError, ShapeError, TargetError, quote
+from tensorfill._errors import Advice, DeviceError, ShapeError, TargetError, quote
 from tensorfill._types import Array, Device, DType, Shape, Tensor
 
 
@@ -59,7 +59,11 @@ class PaddleKind(Kind):
 
     def own_target(self, x: Tensor) -> tuple[Shape, DType, Shape | None]:
         if tensors.is_live(x) and x.is_leaf:
-            raise TargetError("the tensor is a leaf that needs a gradient", "use paddle.no_grad()")
+            raise TargetError(
+                "the tensor is a leaf that needs a gradient",
+                Advice("pass copy=True", "copy"),
+                "use paddle.no_grad()",
+            )
         dtype, steps = self.dtype(x), self.strides(x)
         return self.shape(x), dtype, steps and tuple(step * dtype.itemsize for step in steps)
 
