@@ -56,7 +56,7 @@ def test_a_copy_has_a_gradient_and_leaves_its_input(name, dtype, learned):
     assert same(array(result), np.where(chosen, -2, VALUES).astype(dtype))
     assert (x.astype("float64").tolist(), x.inplace_version) == (VALUES.tolist(), 0)
     gradients(result)
-    assert x.stop_gradient or x.grad.tolist() == np.where(chosen, 0, VALUES).tolist()
+    assert x.stop_gradient or same(array(x.grad), np.where(chosen, 0, VALUES).astype(dtype))
     assert value.stop_gradient or float(value.grad) == (VALUES * chosen).sum()
 
 
@@ -221,3 +221,10 @@ def test_a_learned_pad_value_with_plain_items():
     for items in ([[1.0], [2.0, 3.0]], tensorfill.Ragged(paddle.ones([3]), [0, 1, 3])):
         batch = tensorfill.pad_batch(items, value := leaf(9), "float32", like="paddle")
         assert gradients(batch.values, value) == [1]
+
+
+def test_a_value_inside_its_target():
+    x = leaf([1, 2, 3])
+    target = x * 2
+    assert tensorfill.fill(target, target[::-1]).tolist() == [6, 4, 2]
+    assert gradients(target, x)[0].tolist() == [4, 2, 0]

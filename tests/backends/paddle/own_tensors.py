@@ -11,7 +11,7 @@ from support.strategies import same
 
 import tensorfill
 from tensorfill import DeviceError, FillValueError, Ragged, ShapeError, UnsupportedError
-from tensorfill._backends.paddle import DTYPE_NAMES
+from tensorfill._backends.paddle import DTYPE_NAMES, tensors
 
 VarType = paddle.base.core.VarDesc.VarType
 VAR_TYPES = "BOOL UINT8 INT8 INT16 INT32 INT64 FP16 BF16 FP32 FP64 COMPLEX64 COMPLEX128"
@@ -46,6 +46,14 @@ def test_a_tensors_own_place_and_device_ask_for_paddle():
     for device in (x.place, x.device):
         assert_same(tensorfill.full(2, 1, "float32", device=device), x)
     assert_same(tensorfill.full_like(x, 1, device="cpu"), x)
+
+
+def test_memory_is_reached_without_the_private_export(monkeypatch):
+    assert tensors._export is not None
+    monkeypatch.setattr(tensors, "_export", None)
+    x = paddle.zeros([3], "bfloat16")
+    tensorfill.fill(x[::2], 7)
+    assert array(x).tolist() == [7, 0, 7]
 
 
 def test_a_result_is_an_ordinary_tensor():
@@ -164,6 +172,13 @@ def test_every_member_of_a_batch_is_paddles(call, is_live):
         lambda b: b.to("cpu").values,
     ):
         assert same(array(member(batch)), member(twin))
+
+
+def test_merged_prefixes():
+    rows = [[1, 2, 3], [1, 2, 4]]
+    batch, twin = tensorfill.merge_prefixes(ints(*rows)), tensorfill.merge_prefixes(rows)
+    assert same(array(batch.attention_mask()), twin.attention_mask())
+    assert [array(each).tolist() for each in batch.unpad()] == rows
 
 
 def test_the_collator_in_paddles_loader():

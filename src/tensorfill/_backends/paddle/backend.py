@@ -148,6 +148,10 @@ class PaddleBackend(OperatorBackend):
     def upload(self, array: Array, device: Device) -> Tensor:
         return tensors.from_numpy(array, device)
 
+    def fill(self, target: Tensor, value: Operand) -> None:
+        # A value that needs a gradient may lie in the target.
+        super().fill(target, value if isinstance(value, np.ndarray) else value.clone())
+
     def pad_batch(
         self, items: ItemSequence, placement: Placement, value: Operand, out: Tensor | None
     ) -> Tensor:

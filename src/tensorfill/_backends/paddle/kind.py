@@ -49,7 +49,8 @@ class PaddleKind(Kind):
         return _offsets_of(x.get_tensor())
 
     def host_view(self, x: Tensor) -> Array | None:
-        is_plain = tensors.is_host(self.device(x)) and not tensors.is_live(x)
+        tensors.check_readable(x)
+        is_plain = tensors.is_host(x.place) and not tensors.is_live(x)
         return tensors.memory_of(x) if is_plain else None
 
     host_target = host_view

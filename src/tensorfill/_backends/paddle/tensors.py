@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import paddle
 
+from tensorfill import _native
 from tensorfill._backends.paddle import DTYPE_NAMES
 from tensorfill._errors import Advice, ShapeError, TensorfillError, UnsupportedError
-from tensorfill._sources.exports import DLPACK
 from tensorfill._types import Array, Device, DType, Shape, Tensor
 from tensorfill._values.dtypes import as_dtype
 
@@ -20,6 +20,8 @@ _OWN_DTYPES = {as_dtype(name): getattr(paddle, name) for name in DTYPE_NAMES}
 # DLPack can bring these in, although none of Paddle's own functions makes them.
 _IMPORTED = {np.dtype(name): getattr(paddle, name) for name in ("uint16", "uint32", "uint64")}
 _NUMPY_DTYPES = {own: dtype for dtype, own in (_OWN_DTYPES | _IMPORTED).items()}
+# The private method behind Tensor.__dlpack__, whose checks take longer than reading a short item.
+_export = getattr(paddle.base.core.DenseTensor, "_to_dlpack_versioned", None)
 # How the names of VarType's members start, where that differs from NumPy's names.
 _VAR_TYPE_PREFIXES = {"fp": "float", "bf": "bfloat"}
 # The operators whose result shares the memory of their input, as their gradient nodes are named.
@@ -35,7 +37,7 @@ _VIEW_NODES = {
 
 def numpy_dtype(own: Any) -> DType:
     """From a member of DataType or of VarType."""
-    if isinstance(own, paddle.dtype):
+    if type(own) is paddle.dtype:
         found = _NUMPY_DTYPES.get(own)
     else:
         start, rest = own.name.lower()[:2], own.name.lower()[2:]
@@ -110,7 +112,10 @@ def memory_of(x: Tensor) -> Array:
     """The memory of a CPU tensor. Tensor.numpy() would copy it, and call bfloat16 uint16."""
     if 0 in x.shape:
         return np.empty(x.shape, numpy_dtype(x.dtype))
-    return DLPACK.to_numpy(x if x.stop_gradient else x.detach())
+    capsule = _export(x.get_tensor()) if _export else x.detach().__dlpack__(max_version=(1, 1))
+    array = _native.view_dlpack(capsule, lambda *_: numpy_dtype(x.dtype))
+    assert array is not None  # It is None only for a tensor without host memory.
+    return array
 
 
 def from_numpy(array: Array, place: Device) -> Tensor:
