@@ -2,6 +2,7 @@
 
 import math
 import sys
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +14,7 @@ from tensorfill._arguments.tensors import as_tensor
 from tensorfill._arguments.values import read_any_dtype
 from tensorfill._batch.ragged import Ragged
 from tensorfill._dispatch.registry import load_kind
-from tensorfill._dispatch.select import asks_for_its_kind, find_destination, owner_of
+from tensorfill._dispatch.select import asks_for_its_kind, find_destination, find_owner, owner_of
 from tensorfill._errors import DeviceError, FillValueError, ShapeError, UnsupportedError, quote
 from tensorfill._fill.fill import fill
 from tensorfill._fill.full import full_in
@@ -114,7 +115,7 @@ def full(
     array([7., 7.], dtype=float32)
     """
     if out is None:
-        inputs = [fill_value, *(shape if isinstance(shape, list | tuple) else [shape])]
+        inputs = [fill_value, *_parts_of(shape)]
         dtype = _default_dtype(fill_value) if dtype is None else dtype
         return _new(shape, fill_value, dtype, inputs, device, requires_grad, pin_memory)
     if device is not None or requires_grad or pin_memory:
@@ -191,9 +192,8 @@ def _new(
     if is_on_host and not (requires_grad or pin_memory):
         return _constant(shape, value, dtype, None, device, inputs, force_cpu=False)
     # Here "cuda" and "xpu" are Paddle's places, and not torch's devices.
-    kind, template = load_kind("paddle"), _template(inputs)
-    is_own = template is not None and owner_of(template) is kind
-    destination = kind.destination(device, template if is_own else None)
+    kind = load_kind("paddle")
+    destination = kind.destination(device, next(filter(_is_paddles, inputs), None))
     assert destination is not None
     if pin_memory and kind.tracing.is_host(destination.device):
         raise DeviceError("Paddle pins memory only for a device", "give one, such as 'gpu:0'")
@@ -239,7 +239,8 @@ def fill_constant(
     force_cpu : bool, default False
         Whether the result is in host memory whatever the device.
     like, device : optional
-        As for `full`. By default those of the first input tensor that is not NumPy's.
+        As for `tensorfill.full`. By default those of the first input that is Paddle's, or else
+        of the first input tensor that is not NumPy's.
 
     Returns
     -------
@@ -259,7 +260,7 @@ def fill_constant(
     >>> paddle.fill_constant(shape=[2], str_value="9007199254740993", dtype=3)
     array([9007199254740993, 9007199254740993])
     """
-    inputs = []
+    inputs = list(filter(_is_paddles, [value, *_parts_of(shape)]))
     if value_tensor is not None:
         value = as_tensor(value_tensor, "value_tensor")
         if math.prod(given := owner_of(value).shape(value)) != 1:
@@ -327,7 +328,8 @@ def fill_constant_batch_size_like(
         given[0] = len(levels[-1]) - 1
     source = _index(input_dim_idx, "input_dim_idx", "x", len(given))
     sizes[_index(output_dim_idx, "output_dim_idx", "shape", len(sizes))] = given[source]
-    return _constant(sizes, value, dtype, like, device, [tensor], force_cpu=False)
+    inputs = [tensor, *filter(_is_paddles, [value, *_parts_of(shape)])]
+    return _constant(sizes, value, dtype, like, device, inputs, force_cpu=False)
 
 
 def _index(given: Any, name: str, owner: str, rank: int) -> int:
@@ -337,10 +339,17 @@ def _index(given: Any, name: str, owner: str, rank: int) -> int:
     return index
 
 
+def _is_paddles(x: Any) -> bool:
+    return (owner := find_owner(x)) is not None and owner.name == "paddle"
+
+
+def _parts_of(shape: Any) -> list[Any]:
+    return list(shape) if isinstance(shape, list | tuple) else [shape]
+
+
 def _template(inputs: list[Any]) -> Any:
     """The input that the result is like: Paddle's first, or the first that is not NumPy's."""
-    tensors = list(filter(asks_for_its_kind, inputs))
-    return min(tensors, key=lambda x: owner_of(x).name != "paddle", default=None)
+    return next(chain(filter(_is_paddles, inputs), filter(asks_for_its_kind, inputs)), None)
 
 
 def _constant(

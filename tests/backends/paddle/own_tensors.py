@@ -264,6 +264,20 @@ def test_full_equals_paddles(value):
     assert result.is_contiguous()
 
 
+def test_any_paddle_input_gives_a_paddle_tensor():
+    (two,), ours, x = ints([2]), tensorfill.paddle, np.zeros(2, "f4")
+    for result in (
+        ours.fill_constant(shape=[two], value=2),
+        ours.fill_constant(shape=[2], value=two),
+        ours.fill_constant(shape_tensor=two, value=2),
+        ours.fill_constant(shape_tensor_list=[two], value=2),
+        ours.fill_constant(shape=[2], value_tensor=two),
+        ours.fill_constant_batch_size_like(x, shape=[-1], value=two),
+        ours.full_like(x, two),
+    ):
+        assert_same(result, paddle.full([2], 2.0))
+
+
 def test_the_options_of_full():
     full = tensorfill.paddle.full
     assert_same(full([2], paddle.to_tensor(-3.7), "int16"), paddle.full([2], -3.7, "int16"))
