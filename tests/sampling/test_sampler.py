@@ -7,6 +7,7 @@ from itertools import chain
 import datasets
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import torch
@@ -217,7 +218,7 @@ def dataset_column(rows):
 
 
 @pytest.mark.parametrize("rows", [[[5, 6, 7], [8]], [[5] * 40] * 2], ids=["ragged", "padded"])
-@pytest.mark.parametrize("convert", [list, pa.array, pd.Series, dataset_column])
+@pytest.mark.parametrize("convert", [list, pa.array, pd.Series, pl.Series, dataset_column])
 def test_token_ids_are_not_taken_for_lengths(convert, rows):
     with pytest.raises(ShapeError, match=r"not their lengths; .*\[len\(ids\) for ids in"):
         BatchSampler(convert(rows), 512)
@@ -272,6 +273,7 @@ def test_it_imports_no_torch():
         (np.ones((2, 40), int), {}, "not their lengths"),
         (np.ones((2, 2, 2), int), {}, "shape"),
         ([{"input_ids": [1]}], {}, "not their lengths"),
+        (np.int64(7), {}, "lengths is an int64"),
         (7, {}, "lengths is an int"),
         (np.array(7), {}, "shape"),
         ([1.5], {}, "1.5, a float"),

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sized
 from operator import length_hint
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tensorfill._arguments.integers import check_lengths, read_count, read_integers, read_lengths
 from tensorfill._errors import ShapeError, UnsupportedError, Where, a_type, about, quote
 from tensorfill._types import Array
@@ -56,9 +58,10 @@ def _not_lengths() -> ShapeError:
 def _is_table(given: Any) -> bool:
     """Return whether `given` has a row for each item, or raise if its rows cannot be lengths."""
     shape: Any = getattr(given, "shape", ())
+    is_tensor = hasattr(given, "__dlpack__") and getattr(given, "dtype", "O") != "O"
     if len(shape) == 2:
         width = shape[1]
-    elif hasattr(given, "__getitem__") and getattr(given, "dtype", "O") == "O":
+    elif hasattr(given, "__getitem__") and not (is_tensor or isinstance(given, np.generic)):
         first = next(iter(given), None)
         if not isinstance(first, Sized) or isinstance(first, str) or not getattr(first, "ndim", 1):
             return False

@@ -66,9 +66,9 @@ class LightningProgress(NamedTuple):
 
     epoch: int
     # Whether it is setting up its data, which it does before it sets the epoch or fetches a batch.
-    is_resuming: bool = False
+    is_setting_up: bool = False
     batches: int = 0
-    prefetched: int = 0  # How far a loader with no length runs ahead of the training step.
+    prefetched: int = 0  # How far a saved loader with no length was ahead of the training step.
 
 
 def _fit_loop(batches: object) -> tuple[str, Any]:
@@ -85,7 +85,7 @@ def lightning_progress(batches: object) -> LightningProgress | None:
         return None
     epochs, steps = loop.epoch_progress.current, loop.epoch_loop.batch_progress
     if method != "setup_data" or not loop.restarting:
-        return LightningProgress(epochs.processed)
+        return LightningProgress(epochs.processed, method == "setup_data")
     prefetched = getattr(getattr(loop, "_data_fetcher", None), "prefetch_batches", 0)
     if epochs.processed == epochs.started:
         return LightningProgress(epochs.processed, True, 0, prefetched)

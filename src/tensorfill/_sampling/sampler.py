@@ -362,7 +362,7 @@ class BatchSampler:
                 self._start = _Start(max(count + self._uncounted, 0))
             self._moves_on = False
         progress = loops.lightning_progress(self)
-        if progress is not None and progress.is_resuming:
+        if progress is not None and progress.is_setting_up:
             self._follow_lightning(progress)
         self._pass = run = self._plan(self._start, self._ranks)
         if progress is not None and progress.batches and run.earlier:

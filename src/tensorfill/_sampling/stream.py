@@ -97,6 +97,8 @@ class BatchStream:
         self._sets = self._loads = self._loaded_epoch = 0
         self._is_loaded = False  # Whether `_start` comes from a state.
         self._loop = loops.Loop()
+        # A StatefulDataLoader that has loaded a finished epoch starts its first pass twice.
+        self._is_restarted = False
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -156,7 +158,8 @@ class BatchStream:
         """Return whether a pass has run from `_start` to the end, here or in earlier workers."""
         if self._pass is not None and self._pass.is_finished:
             return True
-        return self._board.fields.finished not in (0, worker and worker.crew)
+        by_others = self._board.fields.finished not in (0, worker and worker.crew)
+        return by_others and self._start["worker"] is None
 
     def state_dict(self) -> dict[str, Any]:
         """Return the epoch and the position after the last batch, for a checkpoint.
@@ -244,17 +247,11 @@ class BatchStream:
     def _catch_up(self) -> None:
         """Bring a persistent worker, which has run a pass, to where the main process is."""
         board, epoch = self._board.fields, self._start["epoch"]
-        if board.loads != self._loads:
-            raise UnsupportedError(
-                "a state was loaded after the loader's persistent workers had started",
-                "load it first",
-                "make a new loader",
-            )
         if board.sets:
             epoch = board.epoch
-        elif self._loop != loops.Loop():
+        elif self._loop != loops.Loop() and not self._is_restarted:
             epoch += 1
-        self._sets = board.sets
+        self._sets, self._is_restarted = board.sets, False
         self._go_to(epoch)
 
     def _follow_loop(self) -> passes.State:
@@ -269,8 +266,9 @@ class BatchStream:
         else:
             return self._start
         if epoch != self._start["epoch"]:
+            self._is_restarted = self._start["worker"] is not None
             self._go_to(epoch)
-        if progress is None or not progress.is_resuming:
+        if progress is None:
             return self._start
         # Lightning saves a loader that is ahead of its training step. Of a plain loader it saves
         # nothing, and its own count of batches is all there is.
@@ -302,9 +300,16 @@ class BatchStream:
 
     def _batches(self, run: passes.Pass, worker: Worker | None) -> Iterator[list[Any]]:
         if worker:
+            # An error from `__iter__` would end a persistent worker, and never reach the user.
+            if self._board.fields.loads > self._loads:
+                raise UnsupportedError(
+                    "a state was loaded after the loader's persistent workers had started",
+                    "load it first",
+                    "make a new loader",
+                )
             self._board.fields.began = worker.crew
         yield from run.batches()
-        if worker:
+        if worker and not self._board.fields.finished:
             self._board.fields.finished = worker.crew
 
     def __getstate__(self) -> dict[str, Any]:
