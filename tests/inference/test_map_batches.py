@@ -90,6 +90,13 @@ def test_tuples_and_dicts_are_divided_field_by_field():
     assert all(type(result["pair"]) is pair for result in results)
 
 
+def test_a_result_that_can_only_be_indexed():
+    def function(batch):
+        return torch.utils.data.TensorDataset(torch.from_numpy(lengths_of(batch)))
+
+    assert map_batches(function, WORDS, 4) == [(len(word),) for word in WORDS]
+
+
 def test_tensors_keep_their_gradients():
     weight = torch.tensor(2.0, requires_grad=True)
     results = map_batches(lambda batch: weight * torch.from_numpy(lengths_of(batch)), WORDS, 4)

@@ -10,7 +10,7 @@ from tensorfill._arguments.flags import check_flag
 from tensorfill._errors import UnsupportedError, a_type
 from tensorfill._geometry.limits import list_all
 from tensorfill._geometry.sizes import MAX_SIZE
-from tensorfill._inference.results import columns_of, divide_result
+from tensorfill._inference.results import columns_of, divide_result, is_collection
 from tensorfill._runtime.progress import progress_bar
 from tensorfill._sampling.lengths import Key, length_of
 from tensorfill._sampling.options import Options, read_options
@@ -26,8 +26,7 @@ def _indexable(samples: Any) -> Any:
     A dataset stays as it is, so that only one batch of it is in memory. Anything else is listed,
     because its index may be a label, as that of a pandas Series is.
     """
-    is_indexed = isinstance(samples, Sized) and hasattr(samples, "__getitem__")
-    if is_indexed and hasattr(samples, "__getitems__"):
+    if isinstance(samples, Sized) and hasattr(samples, "__getitems__"):
         return samples
     if columns_of(samples) is not None:
         raise UnsupportedError(
@@ -35,16 +34,12 @@ def _indexable(samples: Any) -> Any:
             "give one of its fields",
             "a list with a dict for each sample",
         )
-    is_iterable, is_single = isinstance(samples, Iterable), getattr(samples, "ndim", 1) == 0
-    if not (is_iterable or is_indexed) or is_single or isinstance(samples, str | bytes):
+    if not is_collection(samples):
         raise UnsupportedError(
             f"samples is {a_type(samples)}", "give a list, a dataset or another iterable of samples"
         )
-    return (
-        list_all(samples, "samples")
-        if is_iterable and not isinstance(samples, Sequence)
-        else samples
-    )
+    is_by_place = isinstance(samples, Sequence) or not isinstance(samples, Iterable)
+    return samples if is_by_place else list_all(samples, "samples")
 
 
 def _plan(lengths: Array, options: Options) -> tuple[Array, Array]:

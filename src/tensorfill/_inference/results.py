@@ -1,6 +1,6 @@
 """Dividing what a function returned for a batch into one result for each sample."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set, Sized
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,12 @@ def columns_of(x: Any) -> Mapping[Any, Any] | None:
     return owner.columns(x) if isinstance(owner := find_owner(x), Source) else None
 
 
+def is_collection(x: Any) -> bool:
+    """Whether `x` has entries. A dataset or a Paddle tensor gives them only through indexing."""
+    is_readable = isinstance(x, Iterable) or (isinstance(x, Sized) and hasattr(x, "__getitem__"))
+    return is_readable and not isinstance(x, str | bytes) and getattr(x, "ndim", 1) != 0
+
+
 def divide_result(result: Any, count: int, path: str = "") -> list[Any]:
     """Return `count` results. `path` says where this part lies in the whole, for an error."""
     fields = dict(enumerate(result)) if isinstance(result, tuple) else columns_of(result)
@@ -32,8 +38,7 @@ def divide_result(result: Any, count: int, path: str = "") -> list[Any]:
 
 def _entries(result: Any, count: int, path: str) -> list[Any]:
     subject = f"function returned {a_type(result)}" + (f" as {path}" if path else "")
-    is_ordered = isinstance(result, Iterable) and not isinstance(result, str | bytes | Set)
-    if not is_ordered or getattr(result, "ndim", 1) == 0:
+    if not is_collection(result) or isinstance(result, Set):
         raise ShapeError(f"{subject}, which has no entry for each sample", _ONE_EACH)
     entries = list(islice(_own_copy(result), count + 1))
     if len(entries) != count:
