@@ -61,6 +61,8 @@ LIST_TYPES = [pa.list_, pa.large_list, pa.list_view, pa.large_list_view]
 
 def rows_of(column):
     runs = read_runs(column)
+    if runs and isinstance(runs[0], np.ndarray):  # Their inner sizes differ.
+        return runs
     assert all(starts.dtype == stops.dtype == np.int64 for _, starts, stops, _ in runs)
     assert len({flat.dtype for flat, *_ in runs}) == 1
     return [

@@ -21,7 +21,8 @@ from tensorfill._errors import (
     quote,
     read_choice,
 )
-from tensorfill._geometry.shapes import MAX_RANK, as_integer, as_size, check_shape
+from tensorfill._geometry.limits import MAX_RANK
+from tensorfill._geometry.shapes import as_integer, as_size, check_shape
 from tensorfill._geometry.sizes import MAX_SIZE
 from tensorfill._types import Array, Shape, Side
 from tensorfill._values.dtypes import is_integer
@@ -138,7 +139,7 @@ def read_indices(given: Any, name: str, owner: Owner) -> Any:
     if not is_integer(dtype := owner.dtype(given)):
         raise ShapeError(f"{name} is of {dtype}", "give integers")
     assert isinstance(owner, Kind)
-    tracing, signed = owner.tracing, owner.tracing.index_dtype()
+    tracing, signed = owner.tracing, owner.index_dtype(given)
     indices = tracing.astype(given, signed)
     if dtype.kind == "u" and dtype.itemsize == signed.itemsize:
         # What has wrapped around must stay too large, and not count from the end.

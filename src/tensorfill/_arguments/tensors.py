@@ -8,7 +8,8 @@ from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.select import (
     find_owner,
     host,
-    read_tensor,
+    opened,
+    read_data,
 )
 from tensorfill._errors import (
     TensorfillError,
@@ -24,14 +25,14 @@ from tensorfill._values.nested import read_nested
 
 
 def as_tensor(x: Any, name: str) -> Any:
-    """A tensor or a container as it is, and numbers or nested sequences as a NumPy array."""
+    """A tensor or a container that can be read again. Nested sequences give a NumPy array."""
     if find_owner(x) is not None:
-        return x
-    found = read_nested(x, read_tensor, Where(name))
+        return opened(x)
+    found = read_nested(x, read_data, Where(name))
     dtype = choose_dtype([found]) or np.dtype(float)
     if dtype.kind == "O" and not found.shape:
         raise UnsupportedError(f"{name} is {a_type(x)}", "give a tensor or a list")
-    return conversion.convert(found, dtype, "checked", read_tensor, conversion.in_argument(name))
+    return conversion.convert(found, dtype, "checked", read_data, conversion.in_argument(name))
 
 
 def read_input(x: Any, name: str) -> tuple[Kind, Tensor]:
@@ -42,7 +43,7 @@ def read_input(x: Any, name: str) -> tuple[Kind, Tensor]:
     """
     if isinstance(owner := find_owner(x), Kind):
         return owner, x
-    return host().kind, as_tensor(x, name) if owner is None else owner.to_numpy(x)
+    return host().kind, as_tensor(x, name) if owner is None else owner.host_view(x)
 
 
 def check_mask_dtype(dtype: DType, shape: Shape, name: str, error: type[TensorfillError]) -> None:

@@ -15,7 +15,7 @@ from tensorfill._dispatch.select import (
     asks_for_its_kind,
     find_owner,
     kind_of_dtype,
-    read_tensor,
+    read_data,
 )
 from tensorfill._errors import (
     FillValueError,
@@ -57,15 +57,15 @@ def read_value(
     if isinstance(owner, Kind) and _is_live(value, owner):
         return _read_live_value(value, dtype, cast, name, owner)
     if not (dtype is not None and dtype.hasobject) and asks_for_its_kind(value):
-        return read_value(read_tensor(value), dtype, cast, name, None, shape)
+        return read_value(read_data(value), dtype, cast, name, None, shape)
     limit = shape if shape is None or is_concrete(shape) else None
-    return conversion.encode(value, dtype, cast, read_tensor, name, shape=limit)
+    return conversion.encode(value, dtype, cast, read_data, name, shape=limit)
 
 
 @lru_cache(maxsize=256)
 def _encode_name(value: Limit | str, dtype: DType | None, cast: Cast, name: str) -> Array:
     """LOWEST and "-inf" recur, and exact arithmetic takes tens of microseconds."""
-    encoded = conversion.encode(value, dtype, cast, read_tensor, name).copy()
+    encoded = conversion.encode(value, dtype, cast, read_data, name).copy()
     encoded.flags.writeable = False
     return encoded
 

@@ -12,9 +12,9 @@ from tensorfill._batch.items import Items, where_in
 from tensorfill._batch.planning import cuts_elements
 from tensorfill._batch.reading import read_elements, read_flat_items
 from tensorfill._batch.tensors import take
-from tensorfill._dispatch.items import Runs, check_unchanged
+from tensorfill._dispatch.items import ItemSequence, Runs, check_unchanged
 from tensorfill._dispatch.kind import Destination
-from tensorfill._dispatch.select import find_owner, owner_of, read_tensor
+from tensorfill._dispatch.select import find_owner, owner_of, read_data
 from tensorfill._errors import Where
 from tensorfill._geometry.placement import Placement, ranges_of, starts_of
 from tensorfill._types import Array, Cast, DType, Shape, Tensor, Window
@@ -66,13 +66,24 @@ def _as_one_run(items: Items, are_alike: bool) -> Runs | None:
     if items.table.varying_axes > 1 or items.symbolic:
         return None
     if items.runs:  # These are the chunks of a column, which are in host memory.
-        values = np.concatenate([_without_gaps(each).values for each in items.runs])
-    elif are_alike and items.holder is not None and items.holder.tracing.has_operators:
-        values = items.holder.tracing.concat(items.tensors, 0)
-    else:
+        return _join_chunks(items.runs)
+    if not (are_alike and items.holder is not None and items.holder.tracing.has_operators):
         return None
     starts = starts_of(lengths := items.extents(0))
-    return Runs(values, starts, starts + lengths)
+    return Runs(items.holder.tracing.concat(items.tensors, 0), starts, starts + lengths)
+
+
+def _join_chunks(chunks: Sequence[Runs]) -> Runs:
+    """Only the span that a chunk's rows cover is copied, and once, even if they overlap."""
+    parts, starts, stops, size = [], [], [], 0
+    for each in chunks:
+        last = int(each.stops.max(initial=0))
+        first = int(each.starts.min(initial=last))
+        parts.append(each.values[first:last])
+        starts.append(each.starts + (size - first))
+        stops.append(each.stops + (size - first))
+        size += last - first
+    return Runs(np.concatenate(parts), np.concatenate(starts), np.concatenate(stops))
 
 
 def _without_gaps(runs: Runs) -> Runs:
@@ -124,21 +135,21 @@ class _Converter:
         # An item without a rank is empty, and takes the others' sizes on the axes that are fixed.
         empty = tuple(0 if at in ragged else size for at, size in enumerate(placement.shape[1:]))
         return [
-            self._convert_window(sequences[index], index, window)
+            self._convert_window(sequences, index, window)
             if items.table.shape(index)
             else kind.backend.allocate(empty, self._dtype, device)
             for index, window in windows
         ]
 
-    def _convert_window(self, sequence: Tensor, index: int, window: Window) -> Tensor:
+    def _convert_window(self, sequences: ItemSequence, index: int, window: Window) -> Tensor:
         def name(position: Shape) -> Where:
             firsts = [getattr(part, "start", 0) or 0 for part in window] + [0] * len(position)
             return self._where(index, tuple(map(int.__add__, position, firsts)))
 
-        kind = self._target.kind
+        kind, sequence = self._target.kind, sequences[index]
         if find_owner(sequence) is kind:
             return self._convert_tensor(kind.view(sequence, window) if window else sequence, name)
-        found = read_elements(self._items, index)
+        found = read_elements(self._items, index, sequences)
         if window:
             found = (found.as_objects() if isinstance(found, Elements) else found)[window]
         return self._target.upload(self._convert_elements(found, name))
@@ -154,7 +165,7 @@ class _Converter:
         return kind.move(tensor, device)
 
     def _convert_elements(self, found: Array | Elements, name: conversion.Namer) -> Array:
-        return conversion.convert(found, self._dtype, self._cast, read_tensor, name)
+        return conversion.convert(found, self._dtype, self._cast, read_data, name)
 
     def _where(self, index: int, position: Shape) -> Where:
         return where_in(self._items.levels, index)._replace(position=position)

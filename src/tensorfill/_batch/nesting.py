@@ -1,7 +1,7 @@
 """Finding the levels of items that are ragged inside, such as documents of sentences."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,15 @@ from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import Runs
 from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.owner import Source
-from tensorfill._dispatch.select import find_owner, owner_of
+from tensorfill._dispatch.select import find_owner, opened, owner_of
+from tensorfill._errors import ShapeError
+from tensorfill._geometry.limits import MAX_LISTS
 from tensorfill._geometry.placement import starts_of
 from tensorfill._types import Array, DType, Tensor
 
 _LISTS = {list, tuple}
+_LISTS_AND_ARRAYS = {list, tuple, np.ndarray}
+_SAMPLED_LISTS = 16
 
 
 def read_items(
@@ -32,10 +36,13 @@ def read_items(
         values, offsets = carried
         found = _from_offsets(values, offsets[-depth:], depth) if len(offsets) > 1 else None
         return found or read_flat_items(given, dtype)
+    given = opened(given)  # What is not ragged inside is read a second time.
     if isinstance(owner := find_owner(given), Source) and (flat := owner.levels(given, depth)):
         found = _from_offsets(*flat, depth)
     else:
         given = given if type(given) in _LISTS else open_collection(given)
+        if not set(map(type, given)) <= _LISTS_AND_ARRAYS:
+            given = list(map(opened, given))
         found = _from_lists(given, dtype, depth, always_nested)
     # Lists of live tensors cannot be stacked on the host, so they keep their levels if even too.
     if found and (always_nested or found.holder or _is_ragged_inside(found)):
@@ -96,6 +103,28 @@ def _next_level(lists: Sequence[Any]) -> tuple[list[Any], Array] | None:
     return list(chain.from_iterable(parts)), np.fromiter(map(len, parts), np.int64, len(parts))
 
 
+def _seem_repeated(lists: Sequence[Any]) -> bool:
+    """Only lists that appear more than once can describe more than memory already holds."""
+    sample = lists[:: len(lists) // _SAMPLED_LISTS + 1]
+    return len(set(map(id, sample))) < len(sample)
+
+
+def _check_list_count(lists: Sequence[Any], depth: int) -> None:
+    """Raise if too many lists lie `depth` levels down. A repeated list is visited only once."""
+    level: Iterable[tuple[Any, int]] = zip(lists, repeat(1))
+    for _ in range(depth):
+        distinct: dict[int, tuple[Any, int]] = {}
+        for each, times in level:
+            if isinstance(each, list | tuple):
+                distinct[id(each)] = each, times + distinct.get(id(each), (each, 0))[1]
+        if sum(len(each) * times for each, times in distinct.values()) > MAX_LISTS:
+            raise ShapeError(
+                f"the items have more than {MAX_LISTS:,} inner lists, or contain themselves",
+                "make smaller batches",
+            )
+        level = ((part, times) for each, times in distinct.values() for part in each)
+
+
 def _from_lists(
     given: Sequence[Any], dtype: DType | None, depth: int, always_nested: bool
 ) -> Items | None:
@@ -105,7 +134,9 @@ def _from_lists(
     if not (always_nested or any(map(_may_be_ragged, given))):
         return None
     parts, levels = given, []
-    for _ in range(depth - 1):
+    for below in reversed(range(1, depth)):
+        if _seem_repeated(parts):
+            _check_list_count(parts, below)
         if (joined := _next_level(parts)) is None:
             return None
         parts, sizes = joined

@@ -1,7 +1,6 @@
 """Ragged data as flat values and levels of offsets."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -11,7 +10,7 @@ from tensorfill._arguments.tensors import as_booleans, as_tensor
 from tensorfill._arguments.values import read_dtype
 from tensorfill._batch.pipeline import join_items
 from tensorfill._batch.reading import OffsetLevels, read_flat_items
-from tensorfill._batch.tensors import select
+from tensorfill._batch.tensors import cut, select
 from tensorfill._dispatch.select import find_destination, find_owner, owner_of, read_tensor
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import untraced
@@ -320,8 +319,7 @@ class Ragged(OffsetLevels):
         return owner_of(self._values).view(self._values, (slice(start, stop),))
 
     def __iter__(self) -> Iterator[Any]:
-        values, view = self._values, owner_of(self._values).view
-        return (view(values, (slice(*ends),)) for ends in pairwise(self._offsets[-1].tolist()))
+        return iter(cut(self._values, self._offsets[-1].tolist()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._values, list(self._offsets))

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from tensorfill._batch.items import UNREAD, Items, SymbolicSizes, where_in
-from tensorfill._dispatch.items import RAGGED_INSIDE, Runs, changed_item
+from tensorfill._dispatch.items import RAGGED_INSIDE, ItemSequence, Runs, changed_item
 from tensorfill._dispatch.kind import Kind
-from tensorfill._dispatch.owner import Source
+from tensorfill._dispatch.owner import Source, stand_in
 from tensorfill._dispatch.registry import has_primitive
 from tensorfill._dispatch.route import route_input
 from tensorfill._dispatch.select import asks_for_its_kind, find_owner, host, owner_of, read_tensor
 from tensorfill._errors import ShapeError, UnsupportedError, a_type, about, advise, quote
 from tensorfill._geometry.limits import list_all
-from tensorfill._geometry.regions import repeated
 from tensorfill._geometry.shapes import is_concrete
 from tensorfill._native import ItemTable, TensorReader
 from tensorfill._sources.jagged import jagged_runs
@@ -78,7 +77,7 @@ def open_collection(given: Any) -> Sequence[Any]:
         return [Runs(values, offsets[:-1], offsets[1:])]
     owner = None if isinstance(given, (str, bytes)) else find_owner(given)
     # Runs come first, because polars is slow to say that it has no `ndim`.
-    if isinstance(owner, Source) and (runs := owner.runs(given)):
+    if isinstance(owner, Source) and (runs := owner.runs(given := owner.opened(given))):
         return runs
     if isinstance(owner, Kind) and (jagged := jagged_runs(given)):
         return [jagged]
@@ -97,9 +96,14 @@ def open_collection(given: Any) -> Sequence[Any]:
     return [*listed, *rest] if isinstance(given, Sized) else list_all(rest, "items", listed)
 
 
-def read_elements(items: Items, index: int) -> Array | Elements:
-    """One sequence's values on the host, read anew because a tensor's memory may have moved."""
-    sequence = items.as_sequence()[index] if items.runs else items.tensors[index]
+def read_elements(
+    items: Items, index: int, sequences: ItemSequence | None = None
+) -> Array | Elements:
+    """One sequence's values on the host, read anew because a tensor's memory may have moved.
+
+    A caller that reads many passes `items.as_sequence()`, which then indexes its runs only once.
+    """
+    sequence = (sequences or items.as_sequence())[index] if items.runs else items.tensors[index]
     if isinstance(sequence, Elements):
         return sequence
     array = read_tensor(sequence)
@@ -147,13 +151,7 @@ class _Survey:
             )
         if self.template is None and asks_for_its_kind(part):
             self.template = part
-        return owner.to_numpy(part)
-
-
-def _stand_in(shape: Shape, dtype: DType) -> Array:
-    """Gives the table a shape and a dtype, for elements that it will not read."""
-    known = tuple([size if type(size) is int else 1 for size in shape])
-    return repeated(np.zeros((), dtype), known)
+        return owner.host_view(part) if isinstance(owner, Source) else owner.to_numpy(part)
 
 
 def _reader_for(tensor: Any) -> TensorReader | None:
@@ -166,7 +164,7 @@ def _read_runs(given: Sequence[Runs], levels: Levels) -> Items:
         if type(values := each.values) is not np.ndarray:
             owner, array = owner_of(values), survey.read_tensor(values)
             if array is None:
-                array = _stand_in(tuple(map(int, owner.shape(values))), owner.dtype(values))
+                array = stand_in(tuple(map(int, owner.shape(values))), owner.dtype(values))
             elif (reader := _reader_for(values)) is None:
                 runs[at] = each._replace(values=array)
             seen[at] = each._replace(values=array)
@@ -219,10 +217,10 @@ def _read_the_rest(
         given = found = sequences[index]
         if (owner := find_owner(given)) is None:
             found = given if isinstance(given, Elements) else survey.read_list(given, index)
-            seen[index] = _stand_in(found.shape, UNREAD) if isinstance(found, Elements) else found
+            seen[index] = stand_in(found.shape, UNREAD) if isinstance(found, Elements) else found
         elif (array := survey.read_tensor(given)) is None:
             shapes[index] = owner.shape(given)
-            seen[index] = _stand_in(shapes[index], owner.dtype(given))
+            seen[index] = stand_in(shapes[index], owner.dtype(given))
         else:
             seen[index] = found = array
         if not seen[index].ndim:

@@ -1,5 +1,11 @@
 """Reshaping, gathering and splitting a tensor of any kind, with its gradient."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+
 from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.select import owner_of
 from tensorfill._dispatch.tracing import DeviceSpace
@@ -45,4 +51,31 @@ def split(x: Tensor, windows: list[Window]) -> list[Tensor]:
         return [view(x, window) for window in windows]
     # The gradient of each slice of the whole tensor would be as large as that tensor.
     rows = list(owner.rows(x))
-    return [view(rows[window[0]], window[1:]) for window in windows]
+    if len(windows) <= len(rows) and len({window[0] for window in windows}) == len(windows):
+        return [view(rows[window[0]], window[1:]) for window in windows]
+    # Items share rows. They are ragged along one axis, and each row is cut once, at all bounds.
+    spans: list[Any] = [(row, span.start, span.stop) for row, span in cast(Any, windows)]
+    bounds = [{0, owner.shape(x)[1]} for _ in rows]
+    for row, start, stop in spans:
+        if start < stop:
+            bounds[row].update((start, stop))
+    parts = {
+        (row, *ends): part
+        for row, cuts in enumerate(map(sorted, bounds))
+        for ends, part in zip(pairwise(cuts), cut(rows[row], cuts), strict=True)
+    }
+    empty = view(rows[0], (slice(0, 0),))
+    return [parts.get(span, empty) for span in spans]
+
+
+def cut(x: Tensor, bounds: list[int]) -> Iterable[Tensor]:
+    """The parts of `x` between the bounds, which run from 0 to the size of its first axis."""
+    owner = owner_of(x)
+    if len(bounds) > 2 and owner.tracing.is_live(x):
+        # One operator has one gradient. That of each slice would be as large as the whole.
+        # Torch and Paddle split by sizes, and NumPy's followers take indices.
+        if owner.name in ("torch", "paddle"):
+            return x.split(np.diff(bounds).tolist())  # type: ignore[no-any-return]
+        if hasattr(namespace := owner.tracing.namespace_of(x), "split"):
+            return namespace.split(x, bounds[1:-1])  # type: ignore[no-any-return]
+    return (owner.view(x, (slice(*ends),)) for ends in pairwise(bounds))

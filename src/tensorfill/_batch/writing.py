@@ -1,6 +1,7 @@
 """Writing a planned batch: choose its dtype, read its pad value, and run the right kernel."""
 
 import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,14 @@ from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import check_unchanged
 from tensorfill._dispatch.kind import Destination, Kind
 from tensorfill._dispatch.route import route
-from tensorfill._dispatch.select import host, owner_of, read_tensor
+from tensorfill._dispatch.select import host, owner_of, read_data
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, a_type, advise
 from tensorfill._geometry.placement import Placement
 from tensorfill._types import Array, Cast, DType, Operand, Shape, Tensor
 from tensorfill._values.conversion import fit_value
 from tensorfill._values.dtypes import has_holes
 from tensorfill._values.inference import GIVE_A_DTYPE, close_dtype, is_open, widen_for
+from tensorfill._values.nested import Elements
 from tensorfill._values.rounding import check_cast, for_data
 
 # In place of a pad value, for a batch that has no padding.
@@ -103,10 +105,15 @@ def _complete_dtype(items: Items, dtype: DType | None, fill_value: Any, kind: Ki
         if dtype.kind in "iu":
             return kind.dtype_for(dtype)
     elif is_open(dtype) and len(items.table):
-        dtype = close_dtype(dtype, (read_elements(items, at) for at in range(len(items.table))))
+        dtype = close_dtype(dtype, _all_elements(items))
     else:
         return dtype
-    return dtype if fill_value is NO_PADDING else widen_for(fill_value, dtype, read_tensor)
+    return dtype if fill_value is NO_PADDING else widen_for(fill_value, dtype, read_data)
+
+
+def _all_elements(items: Items) -> Iterator[Array | Elements]:
+    sequences = items.as_sequence()
+    return (read_elements(items, at, sequences) for at in range(len(sequences)))
 
 
 def _default_pad_value(items: Items, dtype: DType | None) -> Any:
@@ -116,8 +123,8 @@ def _default_pad_value(items: Items, dtype: DType | None) -> Any:
     if dtype.kind != "O":
         return np.zeros((), dtype)
     types: set[type] = set()
-    for index in range(len(items.table)):
-        types.update(map(type, read_elements(items, index).flat))
+    for each in _all_elements(items):
+        types.update(map(type, each.flat))
     for family, value in ((numbers.Number | np.bool, 0), (str, ""), (bytes, b"")):
         if all(issubclass(each, family) for each in types):
             return value
@@ -255,7 +262,9 @@ def _deliver(result: Tensor, kind: Kind, destination: Destination, out: Tensor |
     if out is None:
         if destination.kind is kind:
             return kind.move(result, destination.device)
-        return destination.upload(kind.to_numpy(result).copy())
+        values = read_data(result)  # It refuses to leave a gradient behind.
+        assert values is not None
+        return destination.upload(values.copy())
     check_out(out, kind.shape(result), kind.dtype(result))
     if (owner := owner_of(out)) is kind:
         kind.backend.copy(out, result)

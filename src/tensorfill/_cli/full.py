@@ -11,6 +11,7 @@ from tensorfill._errors import (
     Advice,
     FillValueError,
     ShapeError,
+    TargetError,
     TensorfillError,
     Where,
     about,
@@ -108,11 +109,21 @@ def read_value(text: str, dtype: DType | None) -> tuple[Any, DType]:
         return text, dtype
     body = text.strip()
     is_list = body[:1] + body[-1:] == "[]"
+    if not is_list and _is_bare_list(body):
+        advice = [f"for several elements write {quote(f'[{body}]')}"]
+        if body.count(",") == 1:
+            advice.append("write the decimal point as '.'")
+        raise FillValueError("has a comma", *advice, where=Where("value", element=quote(text)))
     parts = [part.strip() for part in (body[1:-1].split(",") if is_list else [body])]
     if dtype is None:
         dtype = _chosen_dtype(parts)
     values = [_LIMITS.get(part.lower(), part) for part in parts]
     return values if is_list else values[0], dtype
+
+
+def _is_bare_list(text: str) -> bool:
+    """Whether commas separate words or numbers. A time may have a comma, but it has colons too."""
+    return re.fullmatch(r"[\w.+\- ]+(,[\w.+\- ]+)+", text) is not None
 
 
 def _chosen_dtype(parts: list[str]) -> DType:
@@ -152,6 +163,11 @@ def _with_flag(advice: Advice) -> Advice | str:
 
 def run(arguments: argparse.Namespace) -> None:
     try:
+        if arguments.output == "-":
+            raise TargetError(
+                "the output is a file that appears once it is whole, so it cannot be '-'",
+                "give a path, or './-' for a file of that name",
+            )
         shape = read_shape(arguments.shape)
         named = None if arguments.dtype is None else as_dtype(arguments.dtype)
         value, dtype = read_value(arguments.value, named)

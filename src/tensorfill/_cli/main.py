@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tensorfill import __version__
 from tensorfill._cli import bench, full, info, shader
 from tensorfill._errors import TensorfillError
 
@@ -27,6 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="tensorfill", description="Exact constant fills and padding for tensors.")
+    parser.add_argument("--version", action="version", version=f"tensorfill {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

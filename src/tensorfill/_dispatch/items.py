@@ -1,6 +1,9 @@
 """The items of a batch as the `pad_batch` primitive receives them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from tensorfill._errors import Advice, ShapeError
@@ -57,12 +60,17 @@ class ItemSequence:
         return len(self.table)
 
     def __getitem__(self, index: int) -> Tensor:
-        for values, starts, stops, axis in self.runs:
-            if index < len(starts):
-                run = slice(int(starts[index]), int(stops[index]))
-                return self._view(values, (*[slice(None)] * axis, run))
-            index -= len(starts)
-        return self.tensors[index]
+        if not self.runs or index >= len(self):
+            return self.tensors[index]
+        at = bisect_right(self._firsts, index) - 1
+        (values, starts, stops, axis), index = self.runs[at], index - self._firsts[at]
+        run = slice(int(starts[index]), int(stops[index]))
+        return self._view(values, (*[slice(None)] * axis, run))
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The number of the first item in each of the runs."""
+        return list(accumulate([len(each.starts) for each in self.runs], initial=0))
 
     def first_tensor(self) -> Tensor:
         """A tensor that is on the items' device, without the work of making a view."""

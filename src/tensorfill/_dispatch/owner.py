@@ -7,8 +7,12 @@ import numpy as np
 
 from tensorfill._dispatch.items import Runs
 from tensorfill._dispatch.tracing import UNTRACED, Tracing
-from tensorfill._errors import TargetError, a_type
+from tensorfill._errors import Advice, TargetError, a_type
+from tensorfill._geometry.regions import repeated
 from tensorfill._types import Array, DType, Shape, Tensor, Window
+
+# For a target that cannot be written.
+FILL_A_COPY = Advice("pass copy=True for a filled copy", "copy", otherwise="use full_like")
 
 
 class Owner:
@@ -40,6 +44,10 @@ class Owner:
         """The levels of offsets that `x` carries over its rows, outermost first, as in a Ragged."""
         return ()
 
+    def index_dtype(self, x: Tensor) -> DType:
+        """The widest signed integers on the device of `x`."""
+        return self.tracing.index_dtype()
+
     def strides(self, x: Tensor) -> Shape | None:
         """In any unit, for only their order counts. None for C order, or no order at all."""
         return None
@@ -69,14 +77,29 @@ class Source(Owner):
         return self.to_numpy(x)
 
     def host_target(self, x: Any) -> Array:
-        raise TargetError(f"{a_type(x)} does not share writable memory", "use full_like")
+        raise TargetError(f"{a_type(x)} does not share writable memory", FILL_A_COPY)
 
-    def numbers(self, x: Any) -> Array | None:
-        """As `to_numpy`, but None if the rows are uneven, have nulls or are Python objects."""
+    def opened(self, x: Any) -> Any:
+        """`x`, or its content in a form that can be read again if `x` is a stream."""
+        return x
+
+    def check_like(self, x: Any) -> None:
+        """Raise UnsupportedError if a NumPy array cannot stand for a result that is like `x`."""
+
+    def template(self, x: Any) -> Array:
+        """An array with the shape, dtype and memory order of `x`, and any values."""
         return self.to_numpy(x)
 
-    def runs(self, x: Any) -> list[Runs] | None:
-        """Rows of different lengths as flat storage, or None if `rows` must give them."""
+    def imitate(self, x: Any, result: Array) -> Array:
+        """A new array, as the subclass that `np.full_like` would give for `x`."""
+        return result
+
+    def numbers(self, x: Any) -> Array | None:
+        """As `to_numpy`, but it may be None if the rows are not numbers, or are uneven."""
+        return self.to_numpy(x)
+
+    def runs(self, x: Any) -> list[Runs] | list[Array] | None:
+        """Rows of different shapes, as flat storage or views of it. None leaves them to `rows`."""
         return None
 
     def levels(self, x: Any, depth: int) -> tuple[Array, list[Array]] | None:
@@ -94,5 +117,11 @@ class Source(Owner):
 
 def check_writable(array: Array) -> Array:
     if not array.flags.writeable:
-        raise TargetError("the target is read-only", "fill a copy", "use full_like")
+        raise TargetError("the target is read-only", FILL_A_COPY)
     return array
+
+
+def stand_in(shape: Shape, dtype: DType) -> Array:
+    """An array that has a shape and a dtype, and takes no memory. A symbolic size counts as 1."""
+    known = tuple([size if type(size) is int else 1 for size in shape])
+    return repeated(np.zeros((), dtype), known)

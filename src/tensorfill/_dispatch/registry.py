@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.meaning import check_no_gradient
 from tensorfill._dispatch.owner import Owner
 from tensorfill._dispatch.primitives import PRIMITIVES, Override, bind
 from tensorfill._errors import TensorfillError, UnsupportedError, import_optional
 from tensorfill._imports import import_module, load
+from tensorfill._types import Array, Tensor
 from tensorfill._values.dtypes import ALL_FAMILIES, as_dtype, family_of
 
 ENTRY_POINT_GROUP = "tensorfill.backends"
@@ -69,6 +71,24 @@ def declare(declaration: Declaration) -> None:
     owners_by_type.clear()
 
 
+class _OutsideKind(Kind):
+    """A user's kernels get their values as NumPy arrays, so they cannot keep a gradient."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        del self.to_numpy  # The method below takes the place of the back end's own.
+
+    def to_numpy(self, x: Tensor) -> Array:
+        check_no_gradient(x)
+        return self.backend.to_numpy(x)
+
+    def host_view(self, x: Tensor) -> None:
+        check_no_gradient(x)
+
+    def host_target(self, x: Tensor) -> None:
+        check_no_gradient(x)
+
+
 def add_backend(backend: Backend) -> None:
     """Declare a back end from outside the package, whose tests come before the built-in ones."""
     if not isinstance(backend, Backend) or not isinstance(getattr(backend, "name", 0), str):
@@ -85,7 +105,8 @@ def add_backend(backend: Backend) -> None:
         raise UnsupportedError(f"the back end {backend.name!r} must define {', '.join(missing)}")
     families = _families(backend) or ALL_FAMILIES
     name = backend.name
-    declare(Declaration(name, Kind(backend), backend.owns, tuple(PRIMITIVES), families, like=name))
+    kind = _OutsideKind(backend)
+    declare(Declaration(name, kind, backend.owns, tuple(PRIMITIVES), families, like=name))
 
 
 def remove_backend(name: str) -> None:

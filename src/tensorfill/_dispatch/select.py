@@ -4,7 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from tensorfill._dispatch.kind import Destination, Kind
-from tensorfill._dispatch.owner import Owner
+from tensorfill._dispatch.meaning import lost_gradient
+from tensorfill._dispatch.owner import Owner, Source
 from tensorfill._dispatch.registry import (
     all_declared,
     candidates,
@@ -53,6 +54,20 @@ def read_tensor(x: Any) -> Array | None:
     return None if owner is None else owner.to_numpy(x)
 
 
+def read_data(x: Any) -> Array | None:
+    """As `read_tensor`, for values that become part of a result. It leaves no gradient behind."""
+    if (owner := find_owner(x)) is None:
+        return None
+    if (tracing := owner.tracing).has_operators and tracing.is_live(x) and not tracing.is_traced(x):
+        raise lost_gradient(x)  # A traced tensor has no values, which its owner will say.
+    return owner.to_numpy(x)
+
+
+def opened(x: Any) -> Any:
+    """`x` in a form that can be read more than once. Only a stream needs another."""
+    return owner.opened(x) if isinstance(owner := find_owner(x), Source) else x
+
+
 def asks_for_its_kind(x: Any) -> bool:
     """Whether a result that is like `x` is something other than a NumPy array."""
     return isinstance(owner := find_owner(x), Kind) and owner is not host().kind
@@ -78,7 +93,8 @@ def is_symbolic_size(size: Any) -> bool:
 
 def destination_of(x: Any) -> Destination:
     """Where a result that is like `x` goes. A container gives NumPy."""
-    owner = owner_of(x)
+    if isinstance(owner := owner_of(x), Source):
+        owner.check_like(x)
     return (owner.destination(None, x) if isinstance(owner, Kind) else None) or host()
 
 
@@ -111,6 +127,8 @@ def find_destination(like: Any, device: Any, dtype: Any = None, source: Any = No
             )
     if template is not None and owner_of(template) is not owner:
         template = None
+    if isinstance(owner, Source):
+        owner.check_like(template)
     if not isinstance(owner, Kind) or (device is not None and not by_device and owner.is_remote):
         return host()
     return owner.destination(device, template) or host()

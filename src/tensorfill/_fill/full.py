@@ -11,7 +11,8 @@ from tensorfill._arguments.tensors import as_tensor
 from tensorfill._arguments.values import read_any_dtype, read_dtype, read_value
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Destination, Kind
-from tensorfill._dispatch.select import find_destination, find_owner, owner_of
+from tensorfill._dispatch.owner import Owner, Source
+from tensorfill._dispatch.select import find_destination, find_owner, host, owner_of
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import is_eager, traceable
 from tensorfill._geometry.shapes import axes_by_stride
@@ -254,7 +255,8 @@ def full_like(
     Returns
     -------
     tensor
-        A NumPy array if `x` is a list or a buffer.
+        A NumPy array if `x` is a list, a buffer or another container. A subclass of NumPy's
+        array is kept, as by `np.full_like`.
 
     Raises
     ------
@@ -280,8 +282,26 @@ def _full_like(
 ) -> Any:
     if order not in ("C", "F", "A", "K"):
         raise ShapeError(f"order is {quote(order)}", "it must be 'C', 'F', 'A' or 'K'")
+    options = fill_value, dtype, order, shape, device, cast
     owner = find_owner(x) or owner_of(x := as_tensor(x, "x"))
     destination = find_destination(None, device, dtype, x)
+    if isinstance(owner, Source):
+        result = _filled_like(host().kind, owner.template(x), destination, *options)
+        return owner.imitate(x, result) if destination is host() else result
+    return _filled_like(owner, x, destination, *options)
+
+
+def _filled_like(
+    owner: Owner,
+    x: Any,
+    destination: Destination,
+    fill_value: Any,
+    dtype: Any,
+    order: LikeOrder,
+    shape: Any,
+    device: Any,
+    cast: Cast,
+) -> Any:
     dtype = owner.dtype(x) if dtype is None else read_any_dtype(dtype)
     is_imitated = shape is None and device is None and owner is destination.kind
     if is_imitated and (result := destination.kind.empty_subclass(x, dtype)) is not None:

@@ -93,8 +93,10 @@ def locate(
         each if isinstance(each, int) else each[(..., *[None] * (depth - 1))]
         for each in spread(placement, [*bounds, *columns, *rows], space)
     ]
-    positions = [
-        space.arange(placement.shape[axis + 1])[(..., *[None] * (depth - 1 - axis))]
+    positions = [  # All have the same rank, because JAX can be told to refuse any other.
+        space.arange(placement.shape[axis + 1])[
+            (*[None] * (axis + 1), ..., *[None] * (depth - 1 - axis))
+        ]
         for axis in range(depth)
     ]
     is_real, starts = None, [0] * depth

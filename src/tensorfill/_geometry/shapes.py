@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tensorfill._errors import ShapeError, Where, a_type, quote
-from tensorfill._geometry.limits import MAX_BYTES as MAX_BYTES  # noqa: PLC0414
-from tensorfill._geometry.limits import MAX_RANK as MAX_RANK  # noqa: PLC0414
+from tensorfill._geometry.limits import MAX_BYTES as MAX_BYTES
+from tensorfill._geometry.limits import MAX_RANK as MAX_RANK
 from tensorfill._types import Shape
 
 

@@ -13,13 +13,17 @@ from tensorfill._arguments.integers import (
     read_shape,
     read_side,
 )
+from tensorfill._arguments.values import dtype_of_operand
 from tensorfill._dispatch.select import find_destination, find_owner
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import traceable
+from tensorfill._geometry.indices import HOST_SPACE
 from tensorfill._geometry.placement import gap_before, place_intervals
 from tensorfill._masks.building import build_mask, read_marks, read_window
 from tensorfill._masks.intervals import causal_intervals
 from tensorfill._types import Array, NumpyDType, Side, TensorT
+
+_MAX_UNCHECKED_ROWS = 2**16
 
 
 @overload
@@ -206,5 +210,9 @@ def causal_mask(
         rows, columns = int(rows), int(columns)
     shape = read_shape((rows, columns))
     space = destination.kind.tracing.index_space(destination.device)
+    if space is HOST_SPACE and type(rows) is int and rows > _MAX_UNCHECKED_ROWS:
+        # A mask that memory cannot hold must fail before each of its rows gets an interval.
+        itemsize = dtype_of_operand(marks[1], destination.kind).itemsize
+        np.empty((*read_shape(shape, itemsize), itemsize), np.uint8)
     starts, stops = causal_intervals(rows, columns, reach, space)
     return build_mask(destination, shape, place_intervals(starts, stops - starts, columns), *marks)

@@ -3,23 +3,49 @@
 The CPU's kernels read and write a NumPy view of them.
 """
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._dispatch.owner import Source, check_writable
-from tensorfill._errors import TargetError, UnsupportedError, a_type
+from tensorfill._dispatch.meaning import check_nothing_hidden, check_plain
+from tensorfill._dispatch.owner import FILL_A_COPY, Source, check_writable, stand_in
+from tensorfill._dispatch.select import owner_of
+from tensorfill._errors import ShapeError, TargetError, UnsupportedError, a_type
+from tensorfill._geometry.shapes import is_concrete
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.dtypes import as_dtype
 
 
+def _overrides(x: Any, base: type, method: str) -> bool:
+    return getattr(type(x), method) is not getattr(base, method)
+
+
 class SubclassSource(Source):
-    """Subclasses of ndarray, such as np.memmap, are written as their base class is."""
+    """Subclasses of ndarray, such as np.memmap, are read and written as their base class is.
+
+    One that replaces NumPy's functions or its assignment has rules of its own, and is refused.
+    """
 
     name = "numpy_subclass"
 
+    def _base(self) -> type:
+        return np.ndarray
+
+    def check_like(self, x: Any) -> None:
+        check_plain(x)
+        base = self._base()
+        if _overrides(x, base, "__array_function__") or _overrides(x, base, "__array_ufunc__"):
+            raise UnsupportedError(
+                f"{a_type(x)} has its own rules for NumPy's functions, which tensorfill cannot "
+                "follow",
+                "use those functions",
+                "pass np.asarray(x) if its bytes are all that counts",
+            )
+
     def to_numpy(self, x: Any) -> Array:
+        self.check_like(x)
+        check_nothing_hidden(x)
         return np.asarray(x)
 
     def shape(self, x: Any) -> Shape:
@@ -31,26 +57,70 @@ class SubclassSource(Source):
     def strides(self, x: Any) -> Shape:
         return np.asarray(x).strides
 
+    def template(self, x: Any) -> Array:
+        self.check_like(x)
+        return np.asarray(x)
+
+    def imitate(self, x: Any, result: Array) -> Array:
+        try:
+            imitation: Array = result.view(type(x))
+            imitation.__array_finalize__(x)  # This is how np.empty_like hands on attributes.
+        except ValueError as error:
+            raise ShapeError(
+                f"{a_type(x)} cannot have shape {result.shape} and dtype {result.dtype}: {error}",
+                "pass np.asarray(x)",
+            ) from error
+        return imitation
+
     def host_target(self, x: Any) -> Array:
-        return check_writable(np.asarray(x))
+        self._check_assignable(x)
+        return check_writable(self.to_numpy(x))
+
+    def _check_assignable(self, x: Any) -> None:
+        self.check_like(x)
+        if _overrides(x, self._base(), "__setitem__"):
+            raise UnsupportedError(
+                f"{a_type(x)} has its own rules for assignment, which tensorfill cannot follow",
+                "assign to it",
+                "pass np.asarray(x) if its bytes are all that counts",
+            )
 
 
 class MaskedSource(SubclassSource):
     name = "masked_array"
 
-    def to_numpy(self, x: Any) -> Array:
-        if any(x.mask.tobytes()):
-            raise UnsupportedError("masked elements have no value to copy", "pass x.filled(...)")
-        return np.asarray(x)
+    def _base(self) -> type:
+        return np.ma.MaskedArray
+
+    def check_like(self, x: Any) -> None:
+        super().check_like(x)
+        if x.baseclass is not np.ndarray:
+            SUBCLASS.check_like(np.asarray(x).view(x.baseclass))
 
     def host_target(self, x: Array) -> Array:
+        self._check_assignable(x)
         return check_writable(x)
 
 
-class BufferSource(Source):
-    name = "buffer"
+class _Export(Source):
+    """An object of any class that hands out its elements through a protocol."""
+
+    def check_like(self, x: Any) -> None:
+        check_plain(x)
 
     def to_numpy(self, x: Any) -> Array:
+        check_plain(x)
+        check_nothing_hidden(x)
+        return self.export(x)
+
+    def export(self, x: Any) -> Array:
+        raise NotImplementedError
+
+
+class BufferSource(_Export):
+    name = "buffer"
+
+    def export(self, x: Any) -> Array:
         try:
             return np.asarray(memoryview(x))
         except (ValueError, TypeError, BufferError, NotImplementedError) as error:
@@ -87,10 +157,10 @@ def _dlpack_dtype(code: int, bits: int, lanes: int) -> DType:
     raise UnsupportedError(f"DLPack type {code} of {lanes} x {bits} bits is not a NumPy dtype")
 
 
-class DLPackSource(Source):
+class DLPackSource(_Export):
     name = "dlpack"
 
-    def to_numpy(self, x: Any) -> Array:
+    def export(self, x: Any) -> Array:
         if (device := x.__dlpack_device__()[0]) not in HOST_DEVICES:
             raise UnsupportedError(
                 f"the {type(x).__name__} is on DLPack device {device!r}, not in host memory",
@@ -111,22 +181,69 @@ class DLPackSource(Source):
     def host_target(self, x: Any) -> Array:
         if not (array := self.to_numpy(x)).flags.writeable:
             raise TargetError(
-                "the DLPack export is read-only, a copy, or too old to say which", "use full_like"
+                "the DLPack export is read-only, a copy, or too old to say which", FILL_A_COPY
             )
         return array
 
 
-class ArrayLikeSource(Source):
+class ArrayLikeSource(_Export):
     """For reading only: nothing says whether np.asarray gives the object's memory or a copy."""
 
     name = "array_like"
 
-    def to_numpy(self, x: Any) -> Array:
+    def export(self, x: Any) -> Array:
+        # A labelled array may hold a quantity, whose unit its own __array__ would drop.
+        if hasattr(type(x), "dims") and hasattr(type(x), "data"):
+            check_plain(x.data)
         try:
-            return np.asarray(x)
+            array = np.asanyarray(x)
         except (ValueError, TypeError, RuntimeError) as error:
             raise UnsupportedError(f"{a_type(x)} does not become an array: {error}") from error
+        return owner_of(array).to_numpy(array)
+
+    def template(self, x: Any) -> Array:
+        """A store reads all its chunks to become an array, so its own description comes first."""
+        check_plain(x)
+        shape, dtype = getattr(x, "shape", None), getattr(x, "dtype", None)
+        if isinstance(shape, tuple) and is_concrete(shape) and isinstance(dtype, np.dtype):
+            return stand_in(shape, dtype)
+        return self.to_numpy(x)
+
+    def shape(self, x: Any) -> Shape:
+        shape = getattr(x, "shape", None)
+        return shape if isinstance(shape, tuple) and is_concrete(shape) else super().shape(x)
+
+    def dtype(self, x: Any) -> DType:
+        return self.template(x).dtype
+
+
+class ForeignSource(ArrayLikeSource):
+    """A tensor of a framework that has no back end here, such as TensorFlow.
+
+    It may give a value, a size or an index. No result can be of its kind, so it is no input.
+    """
+
+    name = "foreign"
+
+    def check_like(self, x: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"{a_type(x)} is of a framework that tensorfill has no back end for",
+            "pass np.asarray(x)",
+            "add one with tensorfill.extend",
+        )
+
+    def host_view(self, x: Any) -> Array:
+        self.check_like(x)
+
+    def rows(self, x: Any) -> Array:
+        self.check_like(x)
+
+    def numbers(self, x: Any) -> Array:
+        self.check_like(x)
+
+    def shape(self, x: Any) -> Shape:
+        return sizes if is_concrete(sizes := tuple(x.shape)) else super().shape(x)
 
 
 SUBCLASS, MASKED, BUFFER = SubclassSource(), MaskedSource(), BufferSource()
-DLPACK, ARRAY_LIKE = DLPackSource(), ArrayLikeSource()
+DLPACK, ARRAY_LIKE, FOREIGN = DLPackSource(), ArrayLikeSource(), ForeignSource()

@@ -66,10 +66,14 @@ def _split_by_dtype(flat: list[Any]) -> list[tuple[DType, Part]]:
     return [pair for kind, values in by_type.items() for pair in _split_one_type(kind, values)]
 
 
+def split_by_dtype(values: Array | Elements) -> list[tuple[DType, Part]]:
+    return (
+        _split_by_dtype(values.flat) if isinstance(values, Elements) else [(values.dtype, values)]
+    )
+
+
 def dtypes_of(values: Array | Elements) -> list[DType]:
-    if not isinstance(values, Elements):
-        return [values.dtype]
-    return [dtype for dtype, _ in _split_by_dtype(values.flat)]
+    return [dtype for dtype, _ in split_by_dtype(values)]
 
 
 def promotion_of(dtypes: Iterable[DType]) -> DType | None:

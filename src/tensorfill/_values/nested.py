@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorfill._errors import NOWHERE, ShapeError, Where, quote
-from tensorfill._geometry.shapes import MAX_RANK, check_broadcast
+from tensorfill._geometry.limits import MAX_ELEMENTS, MAX_RANK
+from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._types import Array, Shape
 from tensorfill._values.ranges import join_ranges
 
@@ -99,15 +100,33 @@ def _check_broadcasts(given: Shape, shape: Shape | None, where: Where) -> None:
         check_broadcast(given, shape, where.name)
 
 
+def _fits_in_memory(shape: Shape) -> bool:
+    try:
+        np.empty(shape, np.intp if all(shape) else np.clongdouble)
+    except (ValueError, MemoryError):
+        return False
+    return True
+
+
 def first_element(value: Any, depth: int = 0) -> tuple[Any, int] | None:
     """Return the first part of nested lists that is no list, and its depth, or None if empty.
 
     It goes no deeper than a tensor can, so a list that contains itself is returned as an element.
     """
+    return _first_element(value, depth, {})
+
+
+def _first_element(value: Any, depth: int, empty: dict[int, Any]) -> tuple[Any, int] | None:
+    """`empty` has the lists that were searched in vain, so that a repeated one costs nothing."""
     is_boxed = isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim > 0
     if depth > MAX_RANK or not (is_boxed or isinstance(value, list | tuple | range)):
         return value, depth
-    return next(filter(None, (first_element(each, depth + 1) for each in value)), None)
+    if id(value) not in empty:
+        for each in value:
+            if (found := _first_element(each, depth + 1, empty)) is not None:
+                return found
+        empty[id(value)] = value
+    return None
 
 
 def unbox_rows(value: Any) -> Any:
@@ -160,19 +179,22 @@ def scan_nested(
             _check_broadcasts(array.shape, broadcast_to, where)
             return array
 
-    def open_value(part: Any) -> tuple[Any, bool]:
-        return _open(part, read_tensor, tuples_are_elements)
+    # The first part at each depth is met twice. It is read once, because it may be a stream.
+    leading: dict[int, tuple[Any, tuple[Any, bool]]] = {}
 
-    shape = _leading_shape(value, where, open_value)
+    def open_value(part: Any) -> tuple[Any, bool]:
+        seen = leading.get(id(part))
+        return _open(part, read_tensor, tuples_are_elements) if seen is None else seen[1]
+
+    def open_leading(part: Any) -> tuple[Any, bool]:
+        return leading.setdefault(id(part), (part, open_value(part)))[1]
+
+    shape = _leading_shape(value, where, open_leading)
     _check_broadcasts(shape, broadcast_to, where)
     count = math.prod(shape)
     # A list that repeats its rows can name more elements than memory holds. Find out at once.
-    try:
-        np.empty(shape, np.clongdouble if count == 0 else np.intp)
-    except (ValueError, MemoryError):
-        raise ShapeError(
-            f"has shape {quote(shape)}, which is too large to read", where=where
-        ) from None
+    if count > MAX_ELEMENTS or not _fits_in_memory(shape):
+        raise ShapeError(f"has shape {quote(shape)}, which is too large to read", where=where)
 
     level = [value]
     for depth, size in enumerate(shape):

@@ -22,8 +22,14 @@ def _owns(x: Any) -> bool:
 
 
 def library_of(dtype: Any) -> Any:
-    """The top package of the class of `dtype`."""
-    return sys.modules.get(type(dtype).__module__.partition(".")[0])
+    """The namespace that has the class of `dtype`: its own module, or else its top package."""
+    name = type(dtype).__module__
+    module = sys.modules.get(name)
+    return (
+        module
+        if hasattr(module, "float32") and hasattr(module, "asarray")
+        else sys.modules.get(name.partition(".")[0])
+    )
 
 
 def _is_dtype(dtype: Any) -> bool:

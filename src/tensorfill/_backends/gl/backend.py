@@ -11,11 +11,13 @@ from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.kind import Destination, Kind, Launcher
 from tensorfill._dispatch.primitives import check_dtype
 from tensorfill._dispatch.select import host, read_tensor
-from tensorfill._errors import DeviceError, UnsupportedError, Where, quote
+from tensorfill._errors import DeviceError, FillValueError, UnsupportedError, Where, quote
 from tensorfill._geometry.texture_layout import Layout
 from tensorfill._imports import is_instance
 from tensorfill._types import Array, DType, Shape
-from tensorfill._values.inference import dtypes_of
+from tensorfill._values.dtypes import is_integer
+from tensorfill._values.inference import GIVE_A_DTYPE, dtypes_of, split_by_dtype
+from tensorfill._values.losses import find_changed
 from tensorfill._values.nested import read_nested
 
 _TEXT_KINDS = set("UST")
@@ -40,6 +42,18 @@ class TextureDevice(NamedTuple):
 def _kinds_of(fill_value: Any) -> set[str]:
     values = read_nested(fill_value, read_tensor, Where("fill_value"))
     return {dtype.kind for dtype in dtypes_of(values)}
+
+
+def _check_integers_fit(fill_value: Any, dtype: DType) -> None:
+    """A float is rounded to a texture's precision, but an integer that changes is another one."""
+    values = read_nested(fill_value, read_tensor, Where("fill_value"))
+    for source, part in split_by_dtype(values):
+        if is_integer(source) and (changed := find_changed([part], dtype)) is not None:
+            raise FillValueError(
+                f"{int(changed)} would change in {dtype}, a texture's default dtype",
+                GIVE_A_DTYPE,
+                where=Where("fill_value"),
+            )
 
 
 class GlBackend(Backend):
@@ -96,6 +110,7 @@ class GlKind(Kind):
             return host(), dtype
         if dtype is None:
             dtype = np.dtype(bool if kinds == {"b"} else np.float32)
+            _check_integers_fit(fill_value, dtype)
         check_dtype("full", self.name, dtype.base, DTYPES)
         return destination, dtype.newbyteorder("=")
 

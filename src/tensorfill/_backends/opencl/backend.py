@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl.array
 
-from tensorfill._backends.opencl import DTYPES, direct, fill, views
+from tensorfill._backends.opencl import DTYPES, direct, fill, masks, views
 from tensorfill._backends.opencl.devices import named_queue
 from tensorfill._backends.opencl.geometry import dense_geometry
 from tensorfill._dispatch.backend import Backend
 from tensorfill._dispatch.kind import Destination, Kind, Launcher
 from tensorfill._dispatch.primitives import check_dtype
-from tensorfill._errors import TargetError
+from tensorfill._errors import TargetError, UnsupportedError, Where
 from tensorfill._geometry.placement import Placement
 from tensorfill._geometry.regions import check_overlap, without_repeats
 from tensorfill._types import Array, DType, Operand, Shape, Tensor, Window
@@ -56,8 +56,15 @@ class OpenCLBackend(Backend):
         view = views.writable_view(target, "the target")
         if isinstance(mask, np.ndarray):
             fill.fill(view, value, views.upload(view.queue, without_repeats(mask)))
-        else:
-            fill.fill(view, value, views.view_of(mask, view.queue, "where"))
+            return
+        chosen = views.view_of(mask, view.queue, "where")
+        if mask.dtype == np.int8 and not masks.has_only_bits(chosen):
+            raise UnsupportedError(
+                "has an integer other than 0 and 1, as PyOpenCL's `~` gives",
+                "invert a mask with `mask == 0`",
+                where=Where("where"),
+            )
+        fill.fill(view, value, chosen)
 
     def full(self, shape: Shape, value: Array, axes: Shape | None, device: QueueDevice) -> Tensor:
         queue, allocator = device

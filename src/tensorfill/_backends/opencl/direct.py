@@ -6,6 +6,7 @@ Checking anew takes as long as a GPU needs to fill 100 MiB.
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from tensorfill import _native
@@ -21,8 +22,8 @@ from tensorfill._backends.opencl.tiling import (
 )
 from tensorfill._backends.opencl.views import read_geometry
 from tensorfill._types import Array, DType, Shape
-from tensorfill._values.dtypes import BYTE_MASKS
 
+_UNCHECKED_MASKS = (np.dtype(np.bool), np.dtype(np.uint8))
 _RESTRICTING_FLAGS = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY | cl.mem_flags.USE_HOST_PTR
 
 # An array's offset, shape, strides and dtype, and its buffer's size.
@@ -54,7 +55,7 @@ def _launches(
     target, mask = _geometry_inside(location), where and _geometry_inside(where)
     if target is None or value_shape not in ((), target.shape[-1:]):
         return ()
-    if where and not (mask and mask.shape == target.shape and mask.dtype in BYTE_MASKS):
+    if where and not (mask and mask.shape == target.shape and mask.dtype in _UNCHECKED_MASKS):
         return ()
     itemsize, is_masked = target.dtype.itemsize, where is not None
     if _native.elements_collide(target.shape, target.strides, itemsize, value_shape, is_masked):

@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 
 from tensorfill._dispatch.items import RAGGED_INSIDE, Runs
+from tensorfill._dispatch.owner import stand_in
+from tensorfill._dispatch.select import read_data
 from tensorfill._errors import FillValueError, ShapeError, UnsupportedError, Where, a_type, quote
+from tensorfill._geometry.placement import starts_of
+from tensorfill._sources.arrow.buffers import Picks, as_indices
 from tensorfill._sources.arrow.exporters import derives_from
+from tensorfill._sources.arrow.leaves import BUFFER_DTYPES, text_array
 from tensorfill._sources.arrow.levels import as_axes, even_size, join, rows_as_arrays
 from tensorfill._sources.arrow.libraries import (
     Chunks,
@@ -20,6 +25,7 @@ from tensorfill._sources.arrow.libraries import (
     is_known_column,
     open_content,
 )
+from tensorfill._sources.arrow.schemas import check_type, extension_of, holds_only_numbers
 from tensorfill._sources.arrow.walk import (
     Nested,
     NullError,
@@ -28,6 +34,7 @@ from tensorfill._sources.arrow.walk import (
     null_rows,
     python_rows,
     read_rows,
+    read_windows,
     try_number_lists,
 )
 from tensorfill._types import Array
@@ -38,13 +45,14 @@ from tensorfill._values.nested import Elements, read_nested, unbox_rows
 
 def _read_chunks(column: Chunks) -> list[Nested]:
     """Return at least one chunk, so that an empty column still has its dtype."""
+    check_type(column.schema)
     chunks, first_row = [], 0
-    for array in column.arrays:
+    for array, picks in column.parts():
         try:
-            chunks.append(read_rows(column.schema, array, range(len(array))))
+            chunks.append(read_rows(column.schema, array, picks))
         except NullError as null:
             raise NullError(first_row + null.args[0], *null.args[1:]) from None
-        first_row += len(array)
+        first_row += len(picks)
     return chunks or [read_rows(column.schema, None, range(0))]
 
 
@@ -96,42 +104,57 @@ def _with_first_level(rows: Array) -> Nested:
     return rows.reshape(count * size, *inner), [np.arange(count + 1, dtype=np.int64) * size]
 
 
-def _runs_of(chunk: Nested) -> list[Runs]:
-    values, (outer, *inner) = chunk
-    if (flat := as_axes(values, inner)) is not None:
-        return [Runs(flat, outer[:-1], outer[1:])]
-    if (rows := rows_as_arrays(chunk)) is None:
-        raise UnsupportedError("the inner lists of a row differ in length", RAGGED_INSIDE)
-    return [Runs(row, np.zeros(1, np.int64), np.full(1, len(row), np.int64)) for row in rows]
+def _try_number_runs(content: Chunks) -> list[Runs] | None:
+    parts = []
+    for array in content.arrays:
+        if (part := try_number_lists(content.schema, array)) is None:
+            return None
+        parts.append(part)
+    if content.order is not None:
+        ((values, starts, stops, _),) = parts
+        return [Runs(values, starts[content.order], stops[content.order])]
+    return parts
 
 
-def read_runs(column: Any) -> list[Runs] | None:
-    """Return a list column's rows as one or more parts of one dtype.
+def _read_windows(content: Content) -> list[tuple[Nested, Array, Array]] | None:
+    """Return for each chunk its elements, and where each row starts and stops in them."""
+    if isinstance(content, Chunks):
+        check_type(content.schema)
+        parts = [(array, picks) for array, picks in content.parts() if len(picks)]
+        views = [found for each in parts if (found := read_windows(content.schema, *each))]
+        if views and len(views) == len(parts):
+            return views
+    if (chunks := _read_lists(content)) is None:
+        return None
+    return [((values, inner), outer[:-1], outer[1:]) for values, (outer, *inner) in chunks]
+
+
+def read_runs(column: Any) -> list[Runs] | list[Array] | None:
+    """Return a list column's rows as parts of one dtype, or as arrays if their inner sizes differ.
 
     Each row must be rectangular. None means that the rows are Python objects, or hold nothing that
     has a type, and that `to_list` gives them.
     """
     content = _open_column(column)
-    if isinstance(content, Chunks):
-        parts = []
-        for array in content.arrays:
-            if (part := try_number_lists(content.schema, array)) is None:
-                break
-            parts.append(part)
-        if 0 < len(parts) == len(content.arrays):
-            return parts
-    if (chunks := _read_lists(content)) is None:
+    if isinstance(content, Chunks) and (parts := _try_number_runs(content)):
+        return parts
+    if (windows := _read_windows(content)) is None:
         return None
+    chunks, starts, stops = map(list, zip(*windows, strict=True))
     if chunks[0][0].dtype.kind == "O" and not any(values.size for values, _ in chunks):
         return None
-    if len(chunks) == 1:
-        return _runs_of(chunks[0])
-    # Each chunk of text has its own width.
-    dtype = np.result_type(*{values.dtype for values, _ in chunks})
-    chunks = [(values.astype(dtype, copy=False), levels) for values, levels in chunks]
-    if len(chunks[0][1]) > 1:  # A chunk without elements cannot show how long inner lists are.
-        chunks = [join(chunks)]
-    return [part for chunk in chunks for part in _runs_of(chunk)]
+    if not chunks[0][1]:
+        # Each chunk of text has its own width.
+        dtype = np.result_type(*{values.dtype for values, _ in chunks})
+        return [Runs(values.astype(dtype, copy=False), *ends) for (values, _), *ends in windows]  # type: ignore[arg-type]
+    # A chunk without elements cannot show how long inner lists are, so all become one.
+    shifts = starts_of(np.array([len(levels[0]) - 1 for _, levels in chunks]))
+    firsts, ends = (np.concatenate(list(map(np.add, each, shifts))) for each in (starts, stops))
+    if (flat := as_axes(*(nested := join(chunks)))) is not None:
+        return [Runs(flat, firsts, ends)]
+    if (rows := rows_as_arrays(nested, firsts, ends)) is None:
+        raise UnsupportedError("the inner lists of a row differ in length", RAGGED_INSIDE)
+    return rows
 
 
 def read_levels(column: Any) -> tuple[Array, list[Array]] | None:
@@ -148,12 +171,8 @@ def read_levels(column: Any) -> tuple[Array, list[Array]] | None:
 
 
 def _read_part(part: Any) -> Array | None:
-    if not isinstance(part, np.generic) and hasattr(type(part), "__array__"):
-        try:
-            return np.asarray(part)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise UnsupportedError(f"a row is {a_type(part)} that NumPy cannot read") from error
-    return None
+    is_array = not isinstance(part, np.generic) and hasattr(type(part), "__array__")
+    return read_data(part) if is_array else None
 
 
 def _stack_rows(rows: list[Any]) -> Array:
@@ -193,6 +212,8 @@ def _read_array(x: Any) -> Array:
         return _join_columns(content.columns, x)
     if isinstance(content, Null):
         raise NullError(content.row)
+    if isinstance(content, list) and set(map(type, content)) == {str}:
+        return text_array(content, str)
     if not isinstance(content, Chunks):
         rows = unbox_rows(content)
         return _stack_rows(rows) if isinstance(rows, list) else np.asarray(rows)
@@ -211,6 +232,16 @@ def read_array(x: Any) -> Array:
         ) from None
 
 
+def read_template(x: Any) -> Array:
+    """Return an array with the shape and dtype of `read_array`, unread if the type tells both."""
+    content = open_content(x) if is_known_column(type(x)) else None
+    if isinstance(content, Chunks) and content.schema.dictionary is None:
+        dtype = BUFFER_DTYPES.get(content.schema.format)
+        if dtype is not None and extension_of(content.schema) is None:
+            return stand_in((sum(len(picks) for _, picks in content.parts()),), dtype)
+    return read_array(x)
+
+
 def read_columns(x: Any) -> dict[Any, Any] | None:
     """Return a table's columns by name. None means that `x` is no table, or has only rows."""
     content = None if is_known_column(type(x)) else open_content(x)
@@ -225,13 +256,18 @@ def read_columns(x: Any) -> dict[Any, Any] | None:
 
 
 def read_numbers(x: Any) -> Array | None:
-    """Return a column as an array, or None if its rows are uneven, have nulls or are objects."""
+    """Return a column as an array, or None if its rows are uneven, have nulls or are no numbers."""
     content = open_content(x)
     if not isinstance(content, Chunks):
         return content if isinstance(content, np.ndarray) else None
-    if any(may_have_nulls(content.schema, array) for array in content.arrays):
+    if not holds_only_numbers(content.schema):
         return None
-    return as_axes(*join(_read_chunks(content)))
+    if content.order is None and any(may_have_nulls(content.schema, x) for x in content.arrays):
+        return None
+    try:
+        return as_axes(*join(_read_chunks(content)))
+    except NullError:
+        return None
 
 
 def read_nulls(x: Any) -> Array | None:
@@ -239,14 +275,16 @@ def read_nulls(x: Any) -> Array | None:
     content = open_content(x)
     if not (isinstance(content, Chunks) and content.arrays):
         return None
-    return np.concatenate([null_rows(content.schema, x, range(len(x))) for x in content.arrays])
+    return np.concatenate([null_rows(content.schema, *each) for each in content.parts()])
 
 
-def _python_rows(schema: Any, array: Any) -> list[Any]:
+def _python_rows(schema: Any, array: Any, picks: Picks) -> list[Any]:
     """Return the rows, with None for each null one."""
-    is_null = null_rows(schema, array, range(len(array)))
+    is_null = null_rows(schema, array, picks)
     try:
-        rows = iter(python_rows(read_rows(schema, array, np.flatnonzero(~is_null))))
+        rows = iter(
+            python_rows(read_rows(schema, array, as_indices(picks)[~is_null], is_boxed=True))
+        )
     except NullError:
         raise UnsupportedError("a row of the column has nulls", "replace them first") from None
     return [None if each else next(rows) for each in is_null]
@@ -262,4 +300,5 @@ def to_list(column: Any) -> list[Any]:
     content = open_content(column)
     if not isinstance(content, Chunks):
         raise UnsupportedError(f"{a_type(column)} is a whole table", "pick a column")
-    return [row for array in content.arrays for row in _python_rows(content.schema, array)]
+    check_type(content.schema)
+    return [row for each in content.parts() for row in _python_rows(content.schema, *each)]

@@ -19,9 +19,18 @@ def derives_from(kind: type, module: str, name: str) -> bool:
     return isinstance(base, type) and issubclass(kind, base)
 
 
+def _is_array(kind: type) -> bool:
+    """An array's export loses its shape: Pillow's is flat, and xarray's a table of coordinates.
+
+    Columns and tables may have a shape too, but they also have columns or can tell their nulls.
+    """
+    has_shape = hasattr(kind, "shape") and hasattr(kind, "__array__")
+    is_tabular = any(hasattr(kind, name) for name in ("columns", "null_count", "isna"))
+    return hasattr(kind, "__array_interface__") or (has_shape and not is_tabular)
+
+
 def exports_arrow(kind: type) -> bool:
     """Return whether instances of `kind` are for the functions of `columns`."""
     if hasattr(kind, "__arrow_c_array__") or hasattr(kind, "__arrow_c_stream__"):
-        # A Pillow image exports a flat run of pixels, and only NumPy's interface has its shape.
-        return not hasattr(kind, "__array_interface__")
+        return not _is_array(kind)
     return any(derives_from(kind, module, name) for module, name in _NAMED_TYPES)

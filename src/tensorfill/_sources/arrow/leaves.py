@@ -80,19 +80,20 @@ def _viewed_bytes(array: Any, picks: Picks) -> list[bytes]:
     return items
 
 
-def _text(format: str, array: Any, picks: Picks) -> Array:
+def _text(format: str, array: Any, picks: Picks, is_boxed: bool) -> Array:
     if format[0] == "v":
         items = _viewed_bytes(array, picks)
     else:
         items = _offset_bytes(array, INT32 if format.islower() else INT64, picks)
     if format[-1] in "zZ":
-        return text_array(items, bytes)
+        return object_array(items) if is_boxed else text_array(items, bytes)
     try:
-        return text_array([item.decode() for item in items], str)
+        texts = [item.decode() for item in items]
     except UnicodeDecodeError:
         raise UnsupportedError(
             "an Arrow string is not UTF-8", "cast the column to binary"
         ) from None
+    return object_array(texts) if is_boxed else text_array(texts, str)
 
 
 def _decimals(parameters: str, array: Any, picks: Picks) -> Array:
@@ -110,8 +111,11 @@ def _times_of_day(code: str, array: Any, picks: Picks) -> Array:
     return object_array([(datetime.datetime.min + each).time() for each in durations])
 
 
-def read_leaf(format: str, array: Any, picks: Picks) -> Array:
-    """Return the chosen elements, none of which is null. A time with a zone comes as UTC."""
+def read_leaf(format: str, array: Any, picks: Picks, is_boxed: bool = False) -> Array:
+    """Return the chosen elements, none of which is null. A time with a zone comes as UTC.
+
+    With `is_boxed`, text comes as objects. At one width, a single long string makes all as large.
+    """
     kind, _, parameters = format.partition(":")
     if kind in BUFFER_DTYPES:
         return pick_numbers(array, 1, BUFFER_DTYPES[kind], picks)
@@ -121,7 +125,7 @@ def read_leaf(format: str, array: Any, picks: Picks) -> Array:
         case "b":
             return pick_bits(array, 1, picks)
         case "u" | "U" | "vu" | "z" | "Z" | "vz":
-            return _text(kind, array, picks)
+            return _text(kind, array, picks, is_boxed)
         case "w":
             return text_array(_fixed_bytes(array, int(parameters), picks), bytes)
         case "d":

@@ -1,10 +1,8 @@
 """Flat values with levels of offsets: joining chunks, and turning even levels into axes."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from tensorfill._sources.arrow.walk import Nested
+from tensorfill._sources.arrow.walk import Nested, views_of
 from tensorfill._types import Array
 
 
@@ -34,20 +32,19 @@ def as_axes(values: Array, levels: list[Array]) -> Array | None:
     return values
 
 
-def rows_as_arrays(nested: Nested) -> list[Array] | None:
-    """Return each outermost list as an array of its own shape, or None if one is ragged inside."""
-    values, (outer, *inner) = nested
-    # An empty row agrees with the others on every size that they share.
-    empty = np.empty(
-        (0, *(even_size(each) or 0 for each in inner), *values.shape[1:]), values.dtype
-    )
-    rows = []
-    for start, stop in pairwise(outer.tolist()):
-        first, last, levels = start, stop, []
-        for offsets in inner:
-            levels.append(offsets[first : last + 1])
-            first, last = offsets[first], offsets[last]
-        if (row := as_axes(values[first:last], levels) if stop > start else empty) is None:
+def rows_as_arrays(nested: Nested, starts: Array, stops: Array) -> list[Array] | None:
+    """Return each run of the outermost lists as an array, or None if one is ragged inside."""
+    values, levels = nested
+    columns = [stops - starts]
+    for offsets in levels:
+        sizes, has_lists = np.diff(offsets), stops > starts
+        firsts, lasts = starts[has_lists], stops[has_lists] - 1
+        changes = np.concatenate([[0], (sizes[1:] != sizes[:-1]).cumsum()])
+        if (changes[firsts] != changes[lasts]).any():
             return None
-        rows.append(row)
-    return rows
+        # An empty row agrees with the others on every size that they share.
+        columns.append(np.where(columns[0] > 0, 0, even_size(offsets) or 0))
+        columns[-1][has_lists] = sizes[firsts]
+        starts, stops = offsets[starts], offsets[stops]
+    columns += [np.full(len(starts), size) for size in values.shape[1:]]
+    return views_of(values, starts, stops, np.stack(columns, axis=1))

@@ -4,6 +4,7 @@ Most of it is Arrow data. The rest is in NumPy arrays or Python objects, and doe
 Arrow, because that would need pyarrow, take NaN for a null, and round ints beside floats.
 """
 
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,15 +12,19 @@ from typing import Any, NamedTuple
 import nanoarrow as na
 import numpy as np
 
+from tensorfill._dispatch.meaning import check_plain
 from tensorfill._errors import UnsupportedError, a_type
+from tensorfill._geometry.placement import starts_of
+from tensorfill._sources.arrow.buffers import Picks
 from tensorfill._sources.arrow.exporters import derives_from
-from tensorfill._sources.arrow.leaves import text_array
+from tensorfill._sources.arrow.schemas import extension_of
 from tensorfill._sources.arrow.walk import first_null
 from tensorfill._types import Array
 
 # `datasets` returns these features as they are stored. It decodes others, such as images.
 _STORED_FEATURES = ("Value", "ClassLabel", "Array2D", "Array3D", "Array4D", "Array5D")
 _STORED_FORMATS = (None, "arrow")
+_MIN_CHUNK_ROWS = 16
 
 
 class Chunks(NamedTuple):
@@ -27,6 +32,11 @@ class Chunks(NamedTuple):
 
     schema: Any
     arrays: list[Any]
+    order: Array | None = None  # If given, there is one chunk, and the column is these rows of it.
+
+    def parts(self) -> list[tuple[Any, Picks]]:
+        """Return each chunk, with the rows of it that belong to the column."""
+        return [(x, range(len(x)) if self.order is None else self.order) for x in self.arrays]
 
 
 class Table(NamedTuple):
@@ -57,10 +67,61 @@ def _import_chunks(x: Any) -> Chunks:
         raise UnsupportedError(f"{a_type(x)} gives no readable Arrow data: {error}") from error
 
 
+class _ReadStream:
+    """The chunks of a stream, which can be read only once. It exports them anew each time."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self.chunks = chunks
+
+    def __len__(self) -> int:
+        return sum(map(len, self.chunks.arrays))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        schema, arrays, _ = self.chunks
+        return na.Array.from_chunks(arrays, None if arrays else schema).__arrow_c_stream__()
+
+
+@lru_cache(maxsize=64)
+def _read_stream_type(name: str) -> type[_ReadStream]:
+    """Errors name the type of what they refuse, and that must be the caller's."""
+    return type(name, (_ReadStream,), {})
+
+
+def opened(x: Any) -> Any:
+    """Return an exporter that can be read more than once."""
+    kind: type = type(x)
+    if _opener(kind) is not _open_unknown or issubclass(kind, _ReadStream):
+        return x
+    return _read_stream_type(kind.__name__)(_import_chunks(x))
+
+
+def _has_tiny_chunks(count: int, rows: int) -> bool:
+    """Python takes microseconds for each chunk, and joining them in C++ takes less."""
+    return count > _MIN_CHUNK_ROWS and rows < count * _MIN_CHUNK_ROWS
+
+
+def _joined(column: Any) -> list[Any]:
+    """Return pyarrow's chunked array as one array, or a few if its offsets would overflow."""
+    if column.num_chunks == 1:
+        return [column.chunk(0)]
+    try:
+        return [column.combine_chunks()]
+    except (ValueError, NotImplementedError, sys.modules["pyarrow"].ArrowCapacityError):
+        chunks, half = column.chunks, column.num_chunks // 2
+        halves = map(sys.modules["pyarrow"].chunked_array, (chunks[:half], chunks[half:]))
+        return [array for each in halves for array in _joined(each)]
+
+
+def _open_chunked_array(column: Any) -> Chunks:
+    if _has_tiny_chunks(column.num_chunks, len(column)):
+        column = sys.modules["pyarrow"].chunked_array(_joined(column))
+    return _import_chunks(column)
+
+
 def _open_unknown(x: Any) -> Content:
     """Arrow exports a table as a column of structs, so that is what an unknown one stands for."""
-    schema, chunks = _import_chunks(x)
-    if schema.format != "+s":
+    schema, chunks, _ = x.chunks if isinstance(x, _ReadStream) else _import_chunks(x)
+    if schema.format != "+s" or extension_of(schema) is not None:
         return Chunks(schema, chunks)
     if any(first_null(schema, each, range(len(each))) is not None for each in chunks):
         raise UnsupportedError(f"the {type(x).__name__} has nulls", "replace or drop them first")
@@ -74,7 +135,10 @@ def _open_unknown(x: Any) -> Content:
 
 def _open_polars_column(series: Any) -> Content:
     # Polars would export Python objects as their addresses, and leak a reference to each.
-    return np.asarray(series) if series.dtype.is_object() else _import_chunks(series)
+    if series.dtype.is_object():
+        return np.asarray(series)
+    is_scattered = _has_tiny_chunks(series.n_chunks(), len(series))
+    return _import_chunks(series.rechunk() if is_scattered else series)
 
 
 def _open_pandas_column(column: Any) -> Content:
@@ -83,14 +147,16 @@ def _open_pandas_column(column: Any) -> Content:
         return np.asarray(column)
     array = getattr(column, "array", column)
     if hasattr(dtype, "pyarrow_dtype"):  # A Series takes 70 microseconds to export itself.
-        return _import_chunks(array.__arrow_array__())
+        return _open_chunked_array(array.__arrow_array__())
     if derives_from(type(array), "pandas.arrays", "NumpyExtensionArray"):
         return np.asarray(array)
+    check_plain(array)
     if (missing := np.asarray(array.isna())).any():
         return Null(int(missing.argmax()))
     values = np.asarray(array, getattr(dtype, "numpy_dtype", None))
-    is_text = values.dtype.kind == "O" and set(map(type, values)) <= {str}
-    return text_array(values.tolist(), str) if is_text else values
+    if values.dtype.kind == "O" and set(map(type, values)) <= {str}:
+        return values.tolist() or np.empty(0, str)  # Of one width, it could be far larger.
+    return values
 
 
 def _open_dataset(dataset: Any) -> Content:
@@ -112,8 +178,34 @@ def _open_dataset_column(column: Any) -> Content:
     )
     if not is_stored:
         return list(column)
+    if (chosen := _chosen_rows(dataset, column.column_name)) is not None:
+        return chosen
     # Unlike `dataset.data`, this follows a shuffle or a selection.
-    return _import_chunks(dataset.with_format("arrow")[column.column_name])
+    return _open_chunked_array(dataset.with_format("arrow")[column.column_name])
+
+
+def _chosen_rows(dataset: Any, name: str) -> Chunks | None:
+    """Return a shuffled or selected column as the stored rows and their order, or None.
+
+    The public way slices the table in Python once for each row. This is the one use of the private
+    `_indices`, and without it that way is taken.
+    """
+    indices = getattr(dataset, "_indices", None)
+    if getattr(indices, "column_names", None) != ["indices"] or not len(dataset):
+        return None
+    assert indices is not None
+    order, stored = indices.column(0).to_numpy().astype(np.int64), dataset.data.column(name)
+    if stored.num_chunks > 1 and 2 * len(order) < len(stored):
+        # Joining the chunks would copy more than is needed, so each gives only its chosen rows.
+        rows, order = np.unique(order, return_inverse=True)
+        starts = starts_of(np.fromiter(map(len, stored.chunks), np.int64))
+        bounds = np.append(rows.searchsorted(starts), len(rows))
+        stored = sys.modules["pyarrow"].chunked_array(
+            stored.chunk(at).take(rows[bounds[at] : bounds[at + 1]] - starts[at])
+            for at in np.flatnonzero(np.diff(bounds)).tolist()
+        )
+    arrays = _joined(stored)
+    return _import_chunks(arrays[0])._replace(order=order) if len(arrays) == 1 else None
 
 
 def _open_pyarrow_table(table: Any) -> Content:
@@ -122,7 +214,7 @@ def _open_pyarrow_table(table: Any) -> Content:
 
 _OPENERS: tuple[tuple[str, str, Callable[[Any], Content]], ...] = (
     ("pyarrow", "Array", _import_chunks),
-    ("pyarrow", "ChunkedArray", _import_chunks),
+    ("pyarrow", "ChunkedArray", _open_chunked_array),
     ("pyarrow", "Table", _open_pyarrow_table),
     ("pyarrow", "RecordBatch", _open_pyarrow_table),
     ("polars", "Series", _open_polars_column),
@@ -134,7 +226,13 @@ _OPENERS: tuple[tuple[str, str, Callable[[Any], Content]], ...] = (
     ("datasets", "Column", _open_dataset_column),
     ("datasets", "Dataset", _open_dataset),
 )
-_COLUMN_OPENERS = (_import_chunks, _open_polars_column, _open_pandas_column, _open_dataset_column)
+_COLUMN_OPENERS = (
+    _import_chunks,
+    _open_chunked_array,
+    _open_polars_column,
+    _open_pandas_column,
+    _open_dataset_column,
+)
 
 
 @lru_cache(maxsize=64)

@@ -6,6 +6,7 @@ from tensorfill._dispatch.items import Runs
 from tensorfill._dispatch.owner import Source
 from tensorfill._sources.arrow import columns
 from tensorfill._sources.arrow.levels import as_axes
+from tensorfill._sources.arrow.libraries import opened
 from tensorfill._types import Array
 
 
@@ -15,10 +16,16 @@ class ArrowSource(Source):
     def to_numpy(self, x: Any) -> Array:
         return columns.read_array(x)
 
+    def opened(self, x: Any) -> Any:
+        return opened(x)
+
+    def template(self, x: Any) -> Array:
+        return columns.read_template(opened(x))
+
     def numbers(self, x: Any) -> Array | None:
         return columns.read_numbers(x)
 
-    def runs(self, x: Any) -> list[Runs] | None:
+    def runs(self, x: Any) -> list[Runs] | list[Array] | None:
         return columns.read_runs(x)
 
     def null_rows(self, x: Any) -> Array:

@@ -5,8 +5,8 @@ an unused entry of a dictionary, does no harm. `schema` is nanoarrow's CSchema, 
 CArray.
 """
 
-import json
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,13 @@ from tensorfill._sources.arrow.buffers import (
     shifted,
 )
 from tensorfill._sources.arrow.leaves import BUFFER_DTYPES, object_array, read_leaf
+from tensorfill._sources.arrow.schemas import (
+    BOOL8,
+    FIXED_TENSOR,
+    VARIABLE_TENSOR,
+    Extension,
+    extension_of,
+)
 from tensorfill._types import Array
 
 # Flat values, and int64 offsets from 0 for each level of lists, outermost first. Innermost lists
@@ -80,10 +87,10 @@ def _list_elements(format: str, array: Any, picks: Picks) -> tuple[Array, Picks]
     return _gather(starts, pick_numbers(array, 1, dtype, shifted(picks, 1)) - starts)
 
 
-def _read_elements(schema: Any, array: Any, offsets: Array, picks: Picks) -> Nested:
+def _read_elements(schema: Any, array: Any, offsets: Array, picks: Picks, is_boxed: bool) -> Nested:
     """Read the child of a list array, and report a null by the row that holds it."""
     try:
-        values, levels = read_rows(schema.child(0), _child(array), picks)
+        values, levels = read_rows(schema.child(0), _child(array), picks, is_boxed)
     except NullError as null:
         element, *inner = null.args
         row = int(np.searchsorted(offsets, element, "right")) - 1
@@ -93,14 +100,14 @@ def _read_elements(schema: Any, array: Any, offsets: Array, picks: Picks) -> Nes
     return values, levels
 
 
-def _read_fixed_lists(schema: Any, array: Any, picks: Picks, size: int) -> Nested:
+def _read_fixed_lists(schema: Any, array: Any, picks: Picks, size: int, is_boxed: bool) -> Nested:
     offsets = np.arange(len(picks) + 1, dtype=np.int64) * size
     rows = shifted(picks, array.offset) if len(picks) else range(0)
     if isinstance(rows, range):
         elements: Picks = range(rows.start * size, rows.stop * size)
     else:
         elements = (rows[:, None] * size + np.arange(size)).ravel()
-    values, levels = _read_elements(schema, array, offsets, elements)
+    values, levels = _read_elements(schema, array, offsets, elements, is_boxed)
     if levels:
         return values, [offsets, *levels]
     return values.reshape(len(picks), size, *values.shape[1:]), []
@@ -119,43 +126,71 @@ def _runs_at(schema: Any, array: Any, picks: Picks) -> Picks:
 def _read_structs(schema: Any, array: Any, picks: Picks) -> Array:
     rows = shifted(picks, array.offset) if len(picks) else picks
     fields = {
-        field.name: python_rows(read_rows(field, _child(array, index), rows))
+        field.name: python_rows(read_rows(field, _child(array, index), rows, is_boxed=True))
         for index, field in enumerate(schema.children)
     }
     return object_array([{name: fields[name][i] for name in fields} for i in range(len(picks))])
 
 
-def _read_storage(schema: Any, array: Any, picks: Picks) -> Nested:
+def _read_storage(schema: Any, array: Any, picks: Picks, is_boxed: bool) -> Nested:
     format = schema.format
     if format in _OFFSET_DTYPES or format in _VIEW_DTYPES:
         offsets, elements = _list_elements(format, array, picks)
-        values, levels = _read_elements(schema, array, offsets, elements)
+        values, levels = _read_elements(schema, array, offsets, elements, is_boxed)
         return values, [offsets, *levels]
     if schema.dictionary is not None:
         entries = pick_numbers(array, 1, BUFFER_DTYPES[format], picks).astype(INT64)
-        return read_rows(schema.dictionary, None if array is None else array.dictionary, entries)
+        dictionary = None if array is None else array.dictionary
+        return read_rows(schema.dictionary, dictionary, entries, is_boxed)
     if format[0] != "+":
-        return read_leaf(format, array, picks), []
+        return read_leaf(format, array, picks, is_boxed), []
     if format.startswith("+w:"):
-        return _read_fixed_lists(schema, array, picks, int(format[3:]))
+        return _read_fixed_lists(schema, array, picks, int(format[3:]), is_boxed)
     if format == "+r":
-        return read_rows(schema.child(1), _child(array, 1), _runs_at(schema, array, picks))
+        return read_rows(
+            schema.child(1), _child(array, 1), _runs_at(schema, array, picks), is_boxed
+        )
     if format == "+s":
         return _read_structs(schema, array, picks), []
     raise UnsupportedError("an Arrow union has no one dtype", "pick one of its members")
 
 
-def _apply_extension(metadata: dict[bytes, bytes], values: Array) -> Array:
-    """Return the values as their extension type means them. Most mean just what they store."""
-    match metadata.get(b"ARROW:extension:name"):
-        case b"arrow.bool8":
-            return values.astype(bool)
-        case b"arrow.fixed_shape_tensor":
-            tensor_type = json.loads(metadata[b"ARROW:extension:metadata"])
-            order = tensor_type.get("permutation") or range(len(tensor_type["shape"]))
-            tensors = values.reshape(len(values), *tensor_type["shape"])
-            return tensors.transpose(0, *(axis + 1 for axis in order))
+def _apply_extension(extension: Extension, values: Array) -> Array:
+    """Return the values as their extension type means them. Some mean just what they store."""
+    if extension.name == BOOL8:
+        return values.astype(bool)
+    if extension.name == FIXED_TENSOR:
+        parameters = extension.parameters()
+        order = parameters.get("permutation") or range(len(parameters["shape"]))
+        tensors = values.reshape(len(values), *parameters["shape"])
+        return tensors.transpose(0, *(axis + 1 for axis in order))
     return values
+
+
+def _read_variable_tensors(schema: Any, array: Any, picks: Picks, extension: Extension) -> Nested:
+    """Each row is a struct of flat data and a shape. An axis becomes a level of lists."""
+    rows = shifted(picks, array.offset) if len(picks) else picks
+    fields = {
+        field.name: read_rows(field, _child(array, index), rows)
+        for index, field in enumerate(schema.children)
+    }
+    (values, (bounds,)), shapes = fields["data"], fields["shape"][0].astype(INT64)
+    if shapes.min(initial=0) < 0 or (shapes.prod(1, dtype=float) != np.diff(bounds)).any():
+        raise ShapeError("the shape of an Arrow tensor does not match its data")
+    if (order := extension.parameters().get("permutation")) and len(values):
+        tensors = views_of(values, bounds[:-1], bounds[1:], shapes)
+        values = np.concatenate(list(map(methodcaller("transpose", order), tensors)), axis=None)
+    levels, counts = [], np.ones(len(shapes), INT64)
+    for sizes in shapes.T[order or slice(None)]:
+        levels.append(_offsets_of(sizes.repeat(counts)))
+        counts = counts * sizes
+    return values, levels
+
+
+def views_of(values: Array, starts: Array, stops: Array, shapes: Array) -> list[Array]:
+    """Return slices of the values, each in its own shape. The loops are `map`'s, and so in C."""
+    parts = map(values.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+    return list(map(np.ndarray.reshape, parts, shapes.tolist()))
 
 
 def _check_picks(array: Any, picks: Picks) -> None:
@@ -201,16 +236,48 @@ def may_have_nulls(schema: Any, array: Any) -> bool:
     return any(map(may_have_nulls, schema.children, array.children))
 
 
-def read_rows(schema: Any, array: Any, picks: Picks) -> Nested:
-    """Return the chosen rows, or raise NullError if any has a null at any depth."""
+def read_rows(schema: Any, array: Any, picks: Picks, is_boxed: bool = False) -> Nested:
+    """Return the chosen rows, or raise NullError if any has a null at any depth.
+
+    The caller has passed the type through `check_type`. With `is_boxed`, text comes as objects.
+    """
     if len(picks):
         _check_picks(array, picks)
         if (null := first_null(schema, array, picks)) is not None:
             raise NullError(null)
-    values, levels = _read_storage(schema, array, picks)
-    if (metadata := schema.metadata) is not None:
-        values = _apply_extension(dict(metadata.items()), values)
-    return values, levels
+    extension = extension_of(schema)
+    if extension is not None and extension.name == VARIABLE_TENSOR:
+        return _read_variable_tensors(schema, array, picks, extension)
+    values, levels = _read_storage(schema, array, picks, is_boxed)
+    return values if extension is None else _apply_extension(extension, values), levels
+
+
+def read_windows(schema: Any, array: Any, picks: Picks) -> tuple[Nested, Array, Array] | None:
+    """Return a list view's elements, each once, and where the chosen rows start and stop in them.
+
+    Its rows may overlap, so end to end they can be far larger than the column. None means that the
+    type is no list view, or that there is a null, which `read_rows` will place.
+    """
+    if schema.format not in _VIEW_DTYPES or not len(picks):
+        return None
+    _check_picks(array, picks)
+    if first_null(schema, array, picks) is not None:
+        return None
+    dtype = _VIEW_DTYPES[schema.format]
+    starts, sizes = (pick_numbers(array, at, dtype, picks).astype(INT64) for at in (1, 2))
+    check_sizes(sizes)
+    starts[sizes == 0] = 0
+    # In the order of their starts, each row adds what no earlier one has reached.
+    order = starts.argsort(kind="stable")
+    reached = np.maximum.accumulate((starts + sizes)[order])
+    firsts = np.maximum(starts[order], np.concatenate([starts[order[:1]], reached[:-1]]))
+    offsets, elements = _gather(firsts, reached - firsts)
+    starts[order] += offsets[:-1] - firsts
+    try:
+        nested = read_rows(schema.child(0), array.child(0), elements)
+    except NullError:
+        return None
+    return nested, starts, starts + sizes
 
 
 def try_number_lists(schema: Any, array: Any) -> Runs | None:
@@ -221,6 +288,8 @@ def try_number_lists(schema: Any, array: Any) -> Runs | None:
     """
     offset_dtype = _OFFSET_DTYPES.get(schema.format)
     if offset_dtype is None or array.null_count or not array.length or "read" not in enabled:
+        return None
+    if schema.metadata and extension_of(schema) is not None:
         return None
     element, child = schema.child(0), array.child(0)
     dtype = BUFFER_DTYPES.get(element.format)
