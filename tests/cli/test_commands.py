@@ -55,3 +55,9 @@ def test_a_mistake_is_one_line_and_status_2(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["bench", "--rounds", "0"])
     assert len(capsys.readouterr().err.splitlines()) == 2
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"tensorfill {tensorfill.__version__}\n"

@@ -99,6 +99,8 @@ def test_values(arguments, expected):
         (["1e17", "1"], "No space left"),
         (["3", "abc"], "--dtype str"),
         (["3", "1,5", "--dtype", "f4"], "decimal point"),
+        (["3", "255,128,0"], "write '[255,128,0]'"),
+        (["3", "255, 128, 0", "--dtype", "u1"], "write '[255, 128, 0]'"),
         (["3", "lowest"], "pass --dtype"),
         (["3", "300", "--dtype", "uint8"], "[0, 255]; --cast saturate"),
         (["3", "1" + "0" * 20], "outside uint64"),

@@ -90,6 +90,8 @@ def _parts_of(value: Any) -> Sequence[Any] | None:
         return None
     if (owner := find_owner(value)) is None:
         return list(value) if isinstance(value, Sequence) else None
+    if isinstance(owner, Source) and owner.columns(value) is not None:  # A table is a matrix here.
+        return list(owner.to_numpy(value))
     return list(owner.rows(value)) if getattr(value, "ndim", 1) else None
 
 

@@ -6,12 +6,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tensorfill._arguments.integers import check_lengths, read_integers, read_side
-from tensorfill._arguments.tensors import as_booleans, as_tensor
+from tensorfill._arguments.tensors import as_booleans, as_tensor, read_input
 from tensorfill._arguments.values import read_dtype
 from tensorfill._batch.pipeline import join_items
 from tensorfill._batch.reading import OffsetLevels, read_flat_items
 from tensorfill._batch.tensors import cut, select
-from tensorfill._dispatch.select import find_destination, find_owner, owner_of, read_tensor
+from tensorfill._dispatch.select import find_destination, find_owner, owner_of
 from tensorfill._errors import ShapeError, quote
 from tensorfill._frameworks.entry import untraced
 from tensorfill._geometry.placement import gap_before
@@ -56,8 +56,8 @@ def _check_level(level: Array, depth: int, end: int, counted: str) -> None:
 
 
 def _read_mask(given: Any, shape: Shape) -> Array:
-    mask = read_tensor(as_tensor(given, "mask"))
-    assert mask is not None
+    owner, tensor = read_input(given, "mask")
+    mask = owner.to_numpy(tensor)
     if mask.shape != shape:
         raise ShapeError(
             f"mask has shape {mask.shape}", f"the first two axes of values are {shape}"

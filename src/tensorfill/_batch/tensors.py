@@ -7,15 +7,14 @@ from typing import Any, cast
 import numpy as np
 
 from tensorfill._dispatch.kind import Kind
-from tensorfill._dispatch.select import owner_of
+from tensorfill._dispatch.select import destination_of, owner_of
 from tensorfill._dispatch.tracing import DeviceSpace
 from tensorfill._types import Array, Shape, Tensor, Window
 
 
 def _beside(x: Tensor, array: Array) -> Tensor:
     """An array that was computed from the values of `x`, as a tensor of its kind."""
-    owner = owner_of(x)
-    return owner.backend.upload(array, owner.device(x)) if isinstance(owner, Kind) else array
+    return destination_of(x).upload(array)
 
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor:

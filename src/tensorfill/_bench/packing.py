@@ -47,6 +47,23 @@ def _corpus(count: int) -> Iterator[Contest]:
     yield Contest(ours, {"TRL pack_dataset": theirs}, outcome, bytes_written=ours().values.nbytes)
 
 
+def _shuffled(count: int, is_sliced: bool) -> Iterator[Contest]:
+    """A shuffled dataset shows its column to Arrow as one chunk for each row."""
+    arrow, datasets = needed("pyarrow"), needed("datasets")
+    documents = _documents(token_lengths(count))
+    stored = arrow.ListArray.from_arrays(documents.offsets[0].astype(np.int32), documents.values)
+    dataset = datasets.Dataset(arrow.table({"input_ids": stored}), fingerprint="corpus")
+    dataset = dataset.shuffle(seed=0, keep_in_memory=True, new_fingerprint="shuffled")
+    chunks = dataset.with_format("arrow")["input_ids"]
+    pack = partial(tensorfill.pack_batch, fill_value=_PAD_ID, length=_ROW_SIZE)
+    # The peer gets its chunks for nothing, though `datasets` makes them in a Python loop.
+    yield Contest(
+        partial(pack, chunks if is_sliced else dataset["input_ids"]),
+        {"the same after combine_chunks": lambda: pack(chunks.combine_chunks())},
+        lambda batch: [batch.values],
+    )
+
+
 def _dense_mask(rows: int, size: int) -> Iterator[Contest]:
     batch = _packed(rows, size)
     # Each padding position is a segment of its own, as it sees only itself.
@@ -83,6 +100,8 @@ def _block_mask(size: int) -> Iterator[Contest]:
 ROWS = [
     Row("pack_batch, 5,000 documents from Arrow", partial(_corpus, 5_000)),
     Row("pack_batch, 50,000 documents from Arrow", partial(_corpus, 50_000), 60, 7),
+    Row("pack_batch, a shuffled column of 80,000", partial(_shuffled, 80_000, False), 0.7, 7),
+    Row("pack_batch, 80,000 chunks of one row", partial(_shuffled, 80_000, True), 0.7, 7),
     Row("attention_mask, 8 x 512 x 512, bool", partial(_dense_mask, 8, 512)),
     Row("attention_mask, 4 x 4096 x 4096, bool", partial(_dense_mask, 4, 4096), 5),
     Row("block_mask, 16,384 tokens", partial(_block_mask, 16_384), 100),

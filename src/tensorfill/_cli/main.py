@@ -27,7 +27,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="tensorfill", description="Exact constant fills and padding for tensors.")
+    parser = _Parser(
+        prog="tensorfill",
+        description="Exact constant fills and padding for tensors.",
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=f"tensorfill {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

@@ -24,7 +24,8 @@ def _signs_of_type(kind: type) -> frozenset[str]:
 def _signs(x: Any) -> frozenset[str]:
     """Names that `__getattr__` makes up do not count: they are labels, or a record's fields."""
     own: dict[str, Any] = getattr(x, "__dict__", {})
-    return _signs_of_type(type(x)) | _SIGNS.intersection(own)
+    kind: type = type(x)
+    return _signs_of_type(kind) | _SIGNS.intersection(own)
 
 
 def _is_on_a_tape(x: Any) -> bool:

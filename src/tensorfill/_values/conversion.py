@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._errors import FillValueError, Where, about, quote
+from tensorfill._errors import Advice, FillValueError, UnsupportedError, Where, a_type, about, quote
 from tensorfill._geometry.regions import without_repeats
 from tensorfill._geometry.shapes import check_broadcast
 from tensorfill._types import Array, Cast, DType, Shape
@@ -66,12 +66,26 @@ def _encode(
         values = Elements(values.shape, [value._with_value(each) for each in values.flat])
     if dtype is None:
         dtype = choose_dtype([values]) or np.dtype(float)
+        if dtype.kind == "O" and isinstance(values, Elements):
+            _refuse_unread_arrays(values, name)
     elif is_open(dtype):
         dtype = close_dtype(dtype, [values])
     if not isinstance(values, Elements) and values.size == 1:
         values = Elements(values.shape, [values.reshape(())[()]])
     encoded = convert(values, dtype, cast, read_tensor, in_argument(name))
     return encoded.reshape(()) if encoded.size == 1 else encoded
+
+
+def _refuse_unread_arrays(values: Elements, name: str) -> None:
+    """An array that has no way to be read, as a sparse one, is hardly meant as one element."""
+    for each in {type(each): each for each in values.flat}.values():
+        if hasattr(type(each), "shape") and not isinstance(each, np.generic):
+            raise UnsupportedError(
+                f"holds {a_type(each)}, which cannot be read as an array",
+                "make it a dense NumPy array",
+                Advice("pass dtype=object to store it as one element", "dtype"),
+                where=Where(name),
+            )
 
 
 def fit_value(value: Array, shape: Shape, name: str = "fill_value") -> Array:

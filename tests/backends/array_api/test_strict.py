@@ -75,3 +75,25 @@ def test_errors_leave_the_array_alone(device):
     with pytest.raises(tf.UnsupportedError, match="has no float16"):
         tf.full_like(x, 1, "float16")
     assert not xp.any(x != 0)
+
+
+def test_a_device_without_64_bits(device):
+    def members(items):
+        batch = tf.pack_batch(items, -1, length=4)
+        masks = batch.positions(), batch.segment_ids(), batch.attention_mask(), batch.lengths
+        return [
+            *(batch.values, *masks, *batch.unpad()),
+            tf.pad_batch(items, side="left").values,
+            tf.pad(items[0], 2, "reflect"),
+            tf.sequence_mask(items[0], 2),
+            tf.fill_at(items[0], items[1], 7),
+        ]
+
+    narrow, items = xp.Device("no_x64"), [np.arange(size, dtype="i4") for size in (3, 2)]
+    results = members([xp.asarray(each, device=narrow, copy=True) for each in items])
+    assert {each.device for each in results} == {narrow}
+    moved = [np.from_dlpack(each.to_device(device)).tolist() for each in results]
+    assert moved == [each.tolist() for each in members(items)]
+    for call in (tf.full_like, lambda x, *rest: tf.pad_batch([[1]], *rest, like=x)):
+        with pytest.raises(tf.UnsupportedError, match="has no int64 on"):
+            call(results[0], 1, "int64")

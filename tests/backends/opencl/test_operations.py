@@ -151,3 +151,17 @@ def test_empty_arrays(queue):
     assert tensorfill.fill(x, [1, 2, 3], where=[True, False, True]).get().shape == (0, 3)
     tensorfill.prepare_fill(x, 2).run().wait()
     assert tensorfill.pad(x, ((1, 0), (0, -1)), fill_value=4).get().tolist() == [[4, 4]]
+
+
+@pytest.mark.parametrize("size", [3, 64, 10_001])
+def test_an_int8_mask_holds_only_0_and_1(queue, size):
+    x = tensorfill.full(size, np.arange(size), "int32", device=queue)
+    ones = np.ones(2 * size + 1, np.int8)
+    ones[-1] = 2
+    last_is_two = tensorfill.full(ones.shape, ones, device=queue)
+    for mask in (~(x > 1), last_is_two[-size:], last_is_two[2::2]):
+        with pytest.raises(tensorfill.UnsupportedError, match="other than 0 and 1"):
+            tensorfill.fill(x, -1, where=mask)
+    assert x.get().tolist() == list(range(size))
+    assert tensorfill.fill(x, -1, where=(x > 1) == 0).get().tolist() == [-1, -1, *range(2, size)]
+    assert (tensorfill.fill(x, 5, where=last_is_two[-size - 1 : -1]).get() == 5).all()

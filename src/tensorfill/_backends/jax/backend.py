@@ -58,7 +58,7 @@ def _own_dtype(dtype: DType) -> DType:
     return dtype
 
 
-@jax.custom_jvp
+@jax.custom_jvp  # type: ignore[untyped-decorator]
 def _widen(x: Tensor) -> Tensor:
     """The same values in double precision. XLA's own conversion makes zeros of subnormal ones."""
     if jnp.iscomplexobj(x):
