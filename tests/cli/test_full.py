@@ -116,6 +116,7 @@ def test_values(arguments, expected):
         (["0", "1970", "--dtype", "M8[0s]"], "unit is zero"),
         (["2", "\udcff", "--dtype", "T"], "surrogate"),
         (["3", "1", "--progress", "-o", "."], "folder"),
+        (["3", "1", "-o", "-"], "'./-'"),
         (["3", "--=\n"], "ambiguous"),
         (["3"], "required: VALUE"),
         (["3", "1", "-overwrite"], "as in --overwrite"),

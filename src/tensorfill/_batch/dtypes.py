@@ -37,6 +37,8 @@ def _deciding_elements(items: Items, reads_values: bool = True) -> Iterator[Arra
     samples, others = items.table.scan_lists()
     yield Elements((len(samples),), samples)
     yield from (read_elements(items, index) for index in others)
+    if not items.runs and set(map(type, items.tensors)) <= {list, tuple}:
+        return
     for each in [runs.values for runs in items.runs] or items.tensors:
         if isinstance(each, Elements | np.ndarray):
             yield each

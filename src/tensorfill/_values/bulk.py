@@ -69,6 +69,8 @@ def convert_in_bulk(values: Array | list[Any], dtype: DType, cast: Cast) -> Arra
             if is_text and "\0" not in "".join(values)
             else None
         )
+    if values.dtype.kind in "iu" and dtype.kind in _TEXT_KINDS:
+        values = values.astype(str)
     if values.dtype.kind in _TEXT_KINDS and dtype.kind in _TEXT_KINDS:
         return _text(values, dtype, cast)
     return _times(values, dtype, cast) if dtype.kind in "mM" and dtype.names is None else None

@@ -68,7 +68,8 @@ def from_code(code: int, format: FloatFormat) -> Real:
 
 
 def _from_float(value: float) -> Real:
-    return from_code(int.from_bytes(struct.pack("<d", value), "little"), FLOAT64)
+    # The compiler of torch 2.10 can interpret struct.unpack, but not int.from_bytes.
+    return from_code(struct.unpack("<Q", struct.pack("<d", value))[0], FLOAT64)
 
 
 def _from_digits(negative: bool, digits: str, exponent: int) -> Real:

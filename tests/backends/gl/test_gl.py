@@ -311,3 +311,11 @@ def test_bad_input_names_the_limit_and_writes_nothing(context, call, error, mess
 def test_other_formats_cannot_be_wrapped(context, make, message):
     with pytest.raises(UnsupportedError, match=message):
         gl.wrap(make(context), 2, layout="unpacked")
+
+
+@pytest.mark.parametrize("value", [2**24 + 1, [0.5, -(2**24) - 1], np.array([1, 2**24 + 1], "i4")])
+def test_the_default_dtype_changes_no_integer(context, value):
+    with pytest.raises(tensorfill.FillValueError, match=r"16777217 would change.*give a dtype"):
+        tensorfill.full(2, value, device=context)
+    stored = tensorfill.full(2, [2**24, 0.1], device=context).numpy()
+    assert stored.tobytes() == np.array([2**24, 0.1], "f4").tobytes()

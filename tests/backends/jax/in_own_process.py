@@ -177,3 +177,54 @@ def test_unsigned_lengths_past_int32_do_not_wrap():
     lengths = jnp.array([2**31 + 5, 1], "uint32")
     mask = jax.jit(lambda lengths: tf.sequence_mask(lengths, 2))(lengths)
     assert mask.tolist() == [[True, True], [True, False]]
+
+
+EXPLICIT = jax.make_mesh((4,), ("rows",), (AxisType.Explicit,))
+MOVERS = {
+    "a row value": lambda x: [tf.pad(x, {0: (2, 1)}, fill_value=[1, 2]), tf.full_like(x, [1, 2])],
+    "reflect": lambda x: [tf.pad(x, 1, "reflect")],
+    "two axes": lambda x: [tf.pad_batch([x, x.T], -1, axis=(0, 1)).values],
+    "rows as items": lambda x: [tf.pad_batch(x, length=3).values],
+    "packing": lambda x: [
+        (batch := tf.pack_batch([x, x, x], [7, 8], length=9)).values,
+        batch.attention_mask(window=2),
+        *batch.unpad(),
+    ],
+    "from_padded": lambda x: [tf.Ragged.from_padded(x, [0, 1, 2, 1]).values],
+    "masks": lambda x: [tf.sequence_mask(x, 3, side="left"), tf.causal_mask(2, like=x)],
+}
+
+
+@pytest.mark.parametrize("name", MOVERS)
+def test_an_explicit_mesh_without_rank_promotion(name):
+    array = np.arange(8, dtype="i4").reshape(4, 2)
+    with jax.set_mesh(EXPLICIT), jax.numpy_rank_promotion("raise"):
+        assert_same(jax.jit(MOVERS[name])(sharded(array, EXPLICIT)), MOVERS[name](array))
+
+
+def test_full_like_keeps_an_explicit_sharding():
+    with jax.set_mesh(EXPLICIT):
+        x = sharded(np.ones((4, 2), "f4"), EXPLICIT)
+        for value in (1, [1, 2]):
+            result = jax.jit(lambda x, value=value: tf.full_like(x, value))(x)
+            assert result.sharding.is_equivalent_to(x.sharding, 2)
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [("f4", "f8"), ("bfloat16", "f8"), ("c8", "c16")])
+def test_widening_keeps_subnormal_numbers(dtype, wide):
+    array = np.array([1e-40, -3e-39, -0.0, 1.5, -np.inf], dtype)
+
+    def join(x):
+        return tf.pad_batch([x, np.zeros(1, wide)]).values[0]
+
+    with jax.enable_x64(True):
+        assert np.asarray(jax.jit(join)(array)).tobytes() == array.astype(wide).tobytes()
+        assert jax.grad(lambda x: join(x).real.sum())(array).tolist() == [1] * 5
+
+
+def test_advice_can_be_followed():
+    with pytest.raises(tf.TargetError, match="copy=True"):
+        tf.fill(jnp.ones(2), 0, where=[True, False])
+    with pytest.raises(tf.FillValueError) as caught:
+        tf.pad_batch([jnp.ones(2)]).positions(start=2**31)
+    assert "cast" not in str(caught.value)

@@ -68,6 +68,27 @@ class LibraryDevice(NamedTuple):
         return {"dtype": self.own_dtype(dtype), **placed}
 
 
+class _Without64Bits:
+    """The namespace of a device without int64, which a library's own searchsorted may return."""
+
+    def __init__(self, xp: Any) -> None:
+        self._xp = xp
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._xp, name)
+
+    def searchsorted(self, ordered: Tensor, wanted: Tensor, side: str = "left") -> Tensor:
+        """A binary search, which finds each bit of all the answers at once."""
+        xp, size = self._xp, ordered.shape[0]
+        found = xp.zeros_like(wanted)
+        for bit in reversed(range(size.bit_length())):
+            tried = found + (1 << bit)
+            last = xp.take(ordered, xp.clip(tried, 0, size) - 1, axis=0)
+            is_before = last <= wanted if side == "right" else last < wanted
+            found = xp.where(is_before & (tried <= size), tried, found)
+        return found
+
+
 class ArrayApiBackend(OperatorBackend):
     name = "array_api"
 
@@ -139,7 +160,7 @@ class ArrayApiTracing(Tracing):
         return False
 
     def namespace(self, device: LibraryDevice) -> Any:
-        return device.xp
+        return device.xp if device.has(_INT64) else _Without64Bits(device.xp)
 
     def namespace_of(self, x: Tensor) -> Any:
         return array_api_compat.array_namespace(x)
