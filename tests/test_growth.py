@@ -7,6 +7,7 @@ larger size, and any other input at most ten times as much.
 import sys
 import tracemalloc
 from functools import partial
+from types import SimpleNamespace
 
 import datasets
 import nanoarrow as na
@@ -21,6 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import tensorfill as tf
 from tensorfill import huggingface, texture
 
+TOKENIZER = SimpleNamespace(pad_token_id=0, padding_side="right")
 SIZE = 300
 GROWTH = 12  # Ten times, with room for sorting and for arrays that grow in steps.
 
@@ -115,10 +117,11 @@ BULK = {
     "full_like, a table": lambda n: partial(tf.full_like, pd.DataFrame(matrix(n)), 1),
     "full_lazy": lambda n: partial(tf.full_lazy, (n, 8), 1),
     "fill": lambda n: partial(tf.fill, matrix(n), 1, where=np.arange(n)[:, None] % 2),
+    "fill, a copy": lambda n: partial(tf.fill, matrix(n), 1, where=matrix(n) == 0, copy=True),
     "fill_at": lambda n: partial(tf.fill_at, matrix(n), np.arange(0, n, 2), 1),
     "fill_band": lambda n: partial(tf.fill_band, matrix(n), 1, upper=0),
     "fill_padding": lambda n: partial(tf.fill_padding, matrix(n), lengths(n), 1),
-    "prepare_fill": lambda n: lambda x=matrix(n): tf.prepare_fill(x, x + 1).run(),
+    "prepare_fill": lambda n: tf.prepare_fill(matrix(n), matrix(n) + 1).run,
     "pad": lambda n: partial(tf.pad, matrix(n), 2),
     "pad, wide": lambda n: partial(tf.pad, np.arange(3), n, "reflect"),
     "sequence_mask": lambda n: partial(tf.sequence_mask, lengths(n)),
@@ -144,6 +147,7 @@ BULK = {
     "windows in chunks": lambda n: partial(
         tf.pad_batch, pa.chunked_array([windows(n)] * 2), dtype="U2", **CUT
     ),
+    "merge_prefixes": lambda n: partial(tf.merge_prefixes, lists(n)),
     "from_items": lambda n: partial(tf.Ragged.from_items, lists(n)),
     "from_padded": lambda n: partial(tf.Ragged.from_padded, matrix(n), lengths(n)),
     "from_mask": lambda n: partial(tf.Ragged.from_mask, matrix(n), matrix(n) == 0),
@@ -163,6 +167,8 @@ BULK = {
 ROW_BY_ROW = {
     "unpad": lambda n: packed(n).unpad,
     "iterating": lambda n: partial(list, ragged(n)),
+    "BatchStream": lambda n: partial(list, tf.BatchStream(lists(n), 64)),
+    "map_batches": lambda n: partial(tf.map_batches, list, lists(n), 64),
     "BatchSampler": lambda n: lambda: list(tf.BatchSampler(lengths(n), 64)),
     "a stream with a chunk for each row": lambda n: partial(
         tf.pad_batch, na.Array(one_row_chunks(grids(n // 5))), **BOTH
@@ -170,11 +176,11 @@ ROW_BY_ROW = {
     "a stream, converted": lambda n: partial(
         tf.pad_batch, na.Array(one_row_chunks(lists(n // 5))), dtype=str
     ),
-    "deep nesting": lambda n: partial(tf.pad_batch, [nested(n // 50)], axis=tuple(range(n // 50))),
+    "deep nesting": lambda n: partial(tf.pad_batch, [nested(n // 50)], axis=[*range(n // 50)]),
     "a deep value": lambda n: partial(tf.scalar, nested(n // 50), "i1"),
     "Collator": lambda n: partial(tf.Collator({"x": 0}), [{"x": x, "y": 1} for x in lists(n)]),
     "PaddingCollator": lambda n: partial(
-        huggingface.PaddingCollator(pad_token_id=0), [{"input_ids": x} for x in lists(n)]
+        huggingface.PaddingCollator(TOKENIZER), [{"input_ids": x} for x in lists(n)]
     ),
     **{
         f"one long text in {name}": lambda n, table=table: partial(

@@ -96,6 +96,8 @@ def check_row(name, make):
     assert {key: _target_outcome(call, make) for key, call in TARGETS.items()} == dict.fromkeys(
         TARGETS, target
     )
+    # A copy is of the kind that full_like gives.
+    assert _outcome(lambda x: tf.fill(x, 9, where=MASK, copy=True), make, VALUES) == full_like
     for calls, values, cell in (
         (INPUTS, VALUES, as_input),
         (FULL_LIKE, VALUES, full_like),

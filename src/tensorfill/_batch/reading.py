@@ -12,7 +12,14 @@ from tensorfill._dispatch.kind import Kind
 from tensorfill._dispatch.owner import Source, stand_in
 from tensorfill._dispatch.registry import has_primitive
 from tensorfill._dispatch.route import route_input
-from tensorfill._dispatch.select import asks_for_its_kind, find_owner, host, owner_of, read_data, read_tensor
+from tensorfill._dispatch.select import (
+    asks_for_its_kind,
+    find_owner,
+    host,
+    owner_of,
+    read_data,
+    read_tensor,
+)
 from tensorfill._errors import ShapeError, UnsupportedError, a_type, about, advise, quote
 from tensorfill._geometry.limits import list_all
 from tensorfill._geometry.shapes import is_concrete

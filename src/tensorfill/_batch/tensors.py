@@ -1,7 +1,7 @@
 """Reshaping, gathering and splitting a tensor of any kind, with its gradient."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, cast
 
 import numpy as np
@@ -77,4 +77,4 @@ def cut(x: Tensor, bounds: list[int]) -> Iterable[Tensor]:
             return x.split(np.diff(bounds).tolist())  # type: ignore[no-any-return]
         if hasattr(namespace := owner.tracing.namespace_of(x), "split"):
             return namespace.split(x, bounds[1:-1])  # type: ignore[no-any-return]
-    return (owner.view(x, (slice(*ends),)) for ends in pairwise(bounds))
+    return map(owner.view, repeat(x), zip(map(slice, bounds, bounds[1:])))

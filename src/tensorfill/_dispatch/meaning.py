@@ -13,7 +13,9 @@ import numpy as np
 from tensorfill._errors import UnsupportedError, a_type, quote
 from tensorfill._imports import is_instance
 
-_SIGNS = frozenset(["unit", "units", "mask", "requires_grad", "stop_gradient", "trainable"])
+_UNITS = ("unit", "units")
+_GRADIENTS = {"requires_grad": True, "trainable": True, "stop_gradient": False}
+_SIGNS = frozenset([*_UNITS, *_GRADIENTS, "mask", "__tf_tensor__"])
 
 
 @lru_cache(maxsize=256)
@@ -23,9 +25,10 @@ def _signs_of_type(kind: type) -> frozenset[str]:
 
 def _signs(x: Any) -> frozenset[str]:
     """Names that `__getattr__` makes up do not count: they are labels, or a record's fields."""
-    own: dict[str, Any] = getattr(x, "__dict__", {})
     kind: type = type(x)
-    return _signs_of_type(kind) | _SIGNS.intersection(own)
+    own = getattr(x, "__dict__", ()) if kind.__dictoffset__ else ()
+    signs = _signs_of_type(kind)
+    return signs if _SIGNS.isdisjoint(own) else signs | _SIGNS.intersection(own)
 
 
 def _is_on_a_tape(x: Any) -> bool:
@@ -37,16 +40,6 @@ def _is_on_a_tape(x: Any) -> bool:
     return bool((x.dtype.is_floating or x.dtype.is_complex) and is_recording())
 
 
-def _has_gradient(x: Any) -> bool:
-    signs = _signs(x)
-    return (
-        ("requires_grad" in signs and x.requires_grad is True)
-        or ("stop_gradient" in signs and x.stop_gradient is False)
-        or ("trainable" in signs and x.trainable is True)
-        or ("tensorflow" in sys.modules and _is_on_a_tape(x))
-    )
-
-
 def lost_gradient(x: Any) -> UnsupportedError:
     return UnsupportedError(
         f"{a_type(x)} has a gradient, which this call cannot keep",
@@ -56,18 +49,17 @@ def lost_gradient(x: Any) -> UnsupportedError:
 
 
 def check_no_gradient(x: Any) -> None:
-    if _has_gradient(x):
+    marks = (getattr(x, name, None) is _GRADIENTS[name] for name in _GRADIENTS.keys() & _signs(x))
+    if any(marks) or _is_on_a_tape(x):
         raise lost_gradient(x)
 
 
-def check_plain(x: Any) -> None:
-    """Raise if `x` has a unit or a gradient. This reads no element."""
+def check_plain(x: Any, is_read: bool = False) -> None:
+    """Raise if `x` has a unit or a gradient, or if it `is_read` and its mask hides an element."""
+    if not (signs := _signs(x)):
+        return
     check_no_gradient(x)
-    check_no_unit(x)
-
-
-def check_no_unit(x: Any) -> None:
-    for name in _signs(x) & {"unit", "units"}:
+    for name in signs.intersection(_UNITS):
         unit = getattr(x, name, None)
         is_time = getattr(getattr(x, "dtype", None), "kind", "") in ("m", "M")  # Its dtype has it.
         if not (unit is None or is_time):
@@ -75,11 +67,7 @@ def check_no_unit(x: Any) -> None:
                 f"{a_type(x)} has the unit {quote(str(unit))}, which tensorfill would drop",
                 "pass its bare numbers, and give the result its unit",
             )
-
-
-def check_nothing_hidden(x: Any) -> None:
-    """Raise if `x` has a mask that hides an element."""
-    mask = getattr(x, "mask", None) if "mask" in _signs(x) else None
+    mask = getattr(x, "mask", None) if is_read and "mask" in signs else None
     is_array = not (mask is None or callable(mask) or isinstance(mask, bool))
     if is_array and np.frombuffer(np.asarray(mask).tobytes(), np.uint8).any():
         raise UnsupportedError("masked elements have no value to copy", "pass x.filled(...)")

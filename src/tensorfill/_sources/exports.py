@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._dispatch.meaning import check_nothing_hidden, check_plain
+from tensorfill._dispatch.meaning import check_plain
 from tensorfill._dispatch.owner import FILL_A_COPY, Source, check_writable, stand_in
 from tensorfill._dispatch.select import owner_of
 from tensorfill._errors import ShapeError, TargetError, UnsupportedError, a_type
@@ -16,9 +16,16 @@ from tensorfill._geometry.shapes import is_concrete
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.dtypes import as_dtype
 
+_FUNCTIONS, _UFUNCS = np.ndarray.__array_function__, np.ndarray.__array_ufunc__
 
-def _overrides(x: Any, base: type, method: str) -> bool:
-    return getattr(type(x), method) is not getattr(base, method)
+
+def _check_assigns_as(x: Any, base: Any) -> None:
+    if type(x).__setitem__ is not base.__setitem__:
+        raise UnsupportedError(
+            f"{a_type(x)} has its own rules for assignment, which tensorfill cannot follow",
+            "assign to it",
+            "pass np.asarray(x) if its bytes are all that counts",
+        )
 
 
 class SubclassSource(Source):
@@ -29,13 +36,10 @@ class SubclassSource(Source):
 
     name = "numpy_subclass"
 
-    def _base(self) -> type:
-        return np.ndarray
-
-    def check_like(self, x: Any) -> None:
-        check_plain(x)
-        base = self._base()
-        if _overrides(x, base, "__array_function__") or _overrides(x, base, "__array_ufunc__"):
+    def check_like(self, x: Any, is_read: bool = False) -> None:
+        check_plain(x, is_read)
+        kind = type(x)
+        if kind.__array_function__ is not _FUNCTIONS or kind.__array_ufunc__ is not _UFUNCS:
             raise UnsupportedError(
                 f"{a_type(x)} has its own rules for NumPy's functions, which tensorfill cannot "
                 "follow",
@@ -44,8 +48,7 @@ class SubclassSource(Source):
             )
 
     def to_numpy(self, x: Any) -> Array:
-        self.check_like(x)
-        check_nothing_hidden(x)
+        self.check_like(x, True)
         return np.asarray(x)
 
     def shape(self, x: Any) -> Shape:
@@ -73,32 +76,22 @@ class SubclassSource(Source):
         return imitation
 
     def host_target(self, x: Any) -> Array:
-        self._check_assignable(x)
-        return check_writable(self.to_numpy(x))
-
-    def _check_assignable(self, x: Any) -> None:
-        self.check_like(x)
-        if _overrides(x, self._base(), "__setitem__"):
-            raise UnsupportedError(
-                f"{a_type(x)} has its own rules for assignment, which tensorfill cannot follow",
-                "assign to it",
-                "pass np.asarray(x) if its bytes are all that counts",
-            )
+        array = self.to_numpy(x)
+        _check_assigns_as(x, np.ndarray)
+        return check_writable(array)
 
 
 class MaskedSource(SubclassSource):
     name = "masked_array"
 
-    def _base(self) -> type:
-        return np.ma.MaskedArray
-
-    def check_like(self, x: Any) -> None:
-        super().check_like(x)
+    def check_like(self, x: Any, is_read: bool = False) -> None:
+        super().check_like(x, is_read)
         if x.baseclass is not np.ndarray:
             SUBCLASS.check_like(np.asarray(x).view(x.baseclass))
 
     def host_target(self, x: Array) -> Array:
-        self._check_assignable(x)
+        self.check_like(x)
+        _check_assigns_as(x, np.ma.MaskedArray)
         return check_writable(x)
 
 
@@ -109,8 +102,7 @@ class _Export(Source):
         check_plain(x)
 
     def to_numpy(self, x: Any) -> Array:
-        check_plain(x)
-        check_nothing_hidden(x)
+        check_plain(x, True)
         return self.export(x)
 
     def export(self, x: Any) -> Array:

@@ -183,11 +183,14 @@ def scan_nested(
     leading: dict[int, tuple[Any, tuple[Any, bool]]] = {}
 
     def open_value(part: Any) -> tuple[Any, bool]:
-        seen = leading.get(id(part))
+        seen = leading.get(id(part)) if leading else None
         return _open(part, read_tensor, tuples_are_elements) if seen is None else seen[1]
 
     def open_leading(part: Any) -> tuple[Any, bool]:
-        return leading.setdefault(id(part), (part, open_value(part)))[1]
+        found = _open(part, read_tensor, tuples_are_elements)
+        if found[0] is not part:
+            leading[id(part)] = part, found
+        return found
 
     shape = _leading_shape(value, where, open_leading)
     _check_broadcasts(shape, broadcast_to, where)

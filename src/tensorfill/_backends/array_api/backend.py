@@ -8,7 +8,7 @@ import numpy as np
 from tensorfill._backends.array_api import DTYPES, library_of
 from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._dispatch.kind import Destination, Kind
-from tensorfill._dispatch.meaning import check_no_unit, check_plain
+from tensorfill._dispatch.meaning import check_plain
 from tensorfill._dispatch.owner import FILL_A_COPY
 from tensorfill._dispatch.tracing import Tracing
 from tensorfill._errors import Advice, DeviceError, TargetError, UnsupportedError
@@ -190,10 +190,10 @@ class ArrayApiKind(Kind):
 
     def host_view(self, x: Tensor) -> None:
         """The standard's functions may accept a quantity, but they cannot keep a unit for us."""
-        check_no_unit(x)
+        check_plain(x)
 
     def host_target(self, x: Tensor) -> None:
-        check_no_unit(x)
+        check_plain(x)
 
     def index_dtype(self, x: Tensor) -> DType:
         return self.device(x).index_dtype()  # type: ignore[no-any-return]
