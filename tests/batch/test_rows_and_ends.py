@@ -1,6 +1,9 @@
 """`rows`, `end_value` and "concatenate", for every sort of item and kind of result."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -28,10 +31,11 @@ JOINED = {"length": 4, "strategy": "concatenate", "end_value": 99, "rows": 5}
 JOINED_VALUES = [[1, 2, 3, 4], [5, 99, 6, 99], [7, 8, 9, 10], [99, -1, -1, -1], [-1] * 4]
 PADDED = {"max_length": 3, "too_long": "keep_end", "side": "left", "rows": 5}
 PADDED_VALUES = [[3, 4, 5], [-1] * 3, [-1, -1, 6], [8, 9, 10], [-1] * 3]
+# The others cannot hold a batch, or give one of another kind.
 SUBJECTS = {
     name: make
     for name, (_, make) in chosen_subjects().items()
-    if not name.startswith(("opengl", "tensorstore", "opencl", "masked", "dask"))
+    if name not in ("opengl", "tensorstore", "masked", "dask")
 }
 
 
@@ -94,7 +98,9 @@ def test_every_sort_of_item(spell):
     assert pad_batch(spell(ROWS, "int64"), -1, **PADDED).values.tolist() == PADDED_VALUES
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.drivers] * (x == "opencl")) for x in SUBJECTS]
+)
 def test_every_kind_of_tensor(name):
     subject = SUBJECTS[name]()
     arrays = [np.array(row, "int32") for row in ROWS]
@@ -109,6 +115,20 @@ def test_every_kind_of_tensor(name):
         held = subject.call(values, *map(subject.tensor, arrays))
         for found in (held, make(arrays, -1, **options, **subject.place).values):
             assert same(subject.array(found), np.array(rows, "int32"))
+
+
+@pytest.mark.slow
+@pytest.mark.release
+@pytest.mark.parametrize("names", ["jax", "paddle,paddle-operators"])
+def test_the_kinds_that_need_a_process_of_their_own(names):
+    finished = subprocess.run(
+        [sys.executable, "-m", "pytest", f"{__file__}::test_every_kind_of_tensor"],
+        env={**os.environ, "TENSORFILL_TEST_SUBJECTS": names},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert finished.returncode == 0, finished.stdout
 
 
 def test_gradients_reach_the_items_and_the_end_value():

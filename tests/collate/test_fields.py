@@ -176,11 +176,6 @@ def test_a_ragged_column_with_two_levels():
         Collator({"x": 0})(columns)
 
 
-def test_an_unnamed_field_of_one_length_is_stacked_as_it_is():
-    batch = Collator({"ids": 0}, length=8)([{"ids": [5, 6], "types": [0, 0]}])
-    assert (batch["ids"].shape, batch["types"].shape) == ((1, 8), (1, 2))
-
-
 def test_jax_samples_give_only_jax_arrays():
     sample = {"x": jnp.ones(2), "ids": [1], "label": 3, "score": 0.5, "carried": [0]}
     batch = Collator({"x": 0, "ids": 0}, masks={"m": "x", "carried": "ids"})([sample])

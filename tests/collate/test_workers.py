@@ -58,7 +58,7 @@ def test_tuples_and_the_collators_for_transformers():
         (Collator({0: 0}, like="torch"), [([1, 2], 0.5), ([3], 1.5)]),
         (Collator({"input_ids": 0}), samples),
         (PaddingCollator(SimpleNamespace(pad_token_id=0), labels_from_inputs=True), samples),
-        (PackingCollator(), samples),
+        (PackingCollator(None), samples),
     ]:
         (batch,), expected = load(given, collate), collate(given)
         assert type(batch) is type(expected)
@@ -112,9 +112,12 @@ def test_an_error_in_a_worker_keeps_its_class_and_its_names():
 
 
 @pytest.mark.unsanitized
-def test_workers_share_one_cache_limit():
+@pytest.mark.parametrize(
+    "call", ['Collator({"x": 0}, length=size)([{"x": [1]}])', "pad_batch([[1]], length=size)"]
+)
+def test_workers_share_one_cache_limit(call):
     output = run_python(
-        """
+        f"""
         import warnings, numpy as np, torch, tensorfill
         from tensorfill import _native
 
@@ -122,7 +125,8 @@ def test_workers_share_one_cache_limit():
         tensorfill.full(1_000_000, 1)  # The pool is running when the workers fork.
 
         def held_after_a_batch(samples):
-            tensorfill.Collator({"x": 0}, length=samples[0] << 17)([{"x": [1]}])
+            size = samples[0] << 17
+            tensorfill.{call}
             return _native.cached_bytes() >> 20
 
         sizes = [size for size in (8, 11, 14, 18, 23, 29) for _ in range(4)]

@@ -21,8 +21,10 @@ from tensorfill._batch.ragged import Ragged
 from tensorfill._batch.reading import read_flat_items, read_rows_of
 from tensorfill._batch.result import Batch
 from tensorfill._batch.rows import plan_rows
+from tensorfill._batch.writing import DEFAULT_PAD
 
 __all__ = [
+    "DEFAULT_PAD",
     "Batch",
     "BatchKeywords",
     "Items",

@@ -14,7 +14,7 @@ from tensorfill._types import Cast, Side, TooLong
 PackTooLong: TypeAlias = TooLong | Literal["split"]
 PackStrategy: TypeAlias = Strategy | Literal["concatenate"]
 _TOO_LONG = get_args(TooLong)
-_PACK_STRATEGIES = (*get_args(Strategy), "concatenate")
+_PACK_STRATEGIES: tuple[PackStrategy, ...] = (*get_args(Strategy), "concatenate")
 
 
 class PadKeywords(TypedDict, total=False):

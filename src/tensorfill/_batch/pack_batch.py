@@ -11,6 +11,7 @@ from tensorfill._batch.result import Batch
 from tensorfill._batch.writing import DEFAULT_PAD
 from tensorfill._dispatch.select import find_destination
 from tensorfill._frameworks.entry import untraced
+from tensorfill._runtime.settings import enter_worker
 from tensorfill._types import Array, Cast, NumpyDType, TensorT
 
 if TYPE_CHECKING:
@@ -145,6 +146,7 @@ def pack_batch(
     array([[1, 2, 9, 3],
            [4, 5, 9, 0]])
     """
+    enter_worker()
     options = read_pack_options(length, multiple_of, align, strategy, too_long, rows)
     chosen = None if dtype is None else read_dtype(dtype)
     found = read_flat_items(items, chosen)

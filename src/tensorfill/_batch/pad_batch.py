@@ -13,6 +13,7 @@ from tensorfill._batch.writing import DEFAULT_PAD
 from tensorfill._dispatch.select import destination_of, find_destination, owner_of
 from tensorfill._errors import UnsupportedError
 from tensorfill._frameworks.entry import traceable
+from tensorfill._runtime.settings import enter_worker
 from tensorfill._types import Array, Cast, NumpyDType, Side, TensorT, TooLong
 
 if TYPE_CHECKING:
@@ -145,6 +146,7 @@ def pad_batch(
     >>> tensorfill.pad_batch([[[1, 2], [3]], [[4]]], axis=(0, 1)).values.tolist()
     [[[1, 2], [3, 0]], [[4, 0], [0, 0]]]
     """
+    enter_worker()
     options = read_options(axis, side, length, max_length, multiple_of, buckets, too_long, rows)
     chosen = None if dtype is None else read_dtype(dtype)
     if out is not None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Unpack, overload
 
+from tensorfill._collate.agreement import check_unnamed, row_count
 from tensorfill._collate.carried_masks import write_mask
-from tensorfill._collate.columns import Column, DTypePolicy
+from tensorfill._collate.columns import Column, DTypePolicy, holds_scalars
 from tensorfill._collate.field import (
     DEFAULTS,
     UNNAMED,
@@ -13,8 +14,10 @@ from tensorfill._collate.field import (
     Rule,
     call_text,
     check_names,
+    read_padding,
     read_rule,
 )
+from tensorfill._collate.records import as_named_tuple
 from tensorfill._collate.samples import (
     Samples,
     check_present,
@@ -33,6 +36,7 @@ from tensorfill._errors import (
     path_text,
 )
 from tensorfill._frameworks.entry import untraced, untraced_with
+from tensorfill._geometry.limits import MAX_RANK
 
 
 class _Schema(NamedTuple):
@@ -41,6 +45,7 @@ class _Schema(NamedTuple):
     rules: dict[Any, "Rule | _Schema"]
     masks: dict[Any, Any]
     optional: frozenset[Any]
+    has_rows: bool
 
 
 class _Node(NamedTuple):
@@ -58,9 +63,12 @@ def check_mappings(fill_values: object, masks: object) -> None:
         raise UnsupportedError("fill_values maps each field to its pad value: {'input_ids': 0}")
 
 
-def _copied(tree: Mapping[Any, Any]) -> dict[Any, Any]:
+def _copied(tree: Mapping[Any, Any], argument: str, depth: int = 0) -> dict[Any, Any]:
+    if depth == MAX_RANK:
+        raise ShapeError(f"{argument} is nested over {MAX_RANK} levels deep, or holds itself")
     return {
-        name: _copied(each) if isinstance(each, Mapping) else each for name, each in tree.items()
+        name: _copied(each, argument, depth + 1) if isinstance(each, Mapping) else each
+        for name, each in tree.items()
     }
 
 
@@ -93,12 +101,14 @@ def _read_schema(
                 f"the padded fields are {padded}",
             )
     optional |= {name for name, described in masks.items() if described in optional}
-    return _Schema(rules, masks, frozenset(optional))
+    return _Schema(rules, masks, frozenset(optional), options.get("rows") is not None)
 
 
 def _read_node(samples: Samples, schema: _Schema, path: FieldPath, found: list[Column]) -> _Node:
     """Read every column, and add it to `found`."""
-    rules, masks, optional = schema
+    rules, masks, optional, has_rows = schema
+    if samples.named_tuple is not None and any(type(name) is int for name in rules):
+        samples = samples._replace(columns=dict(enumerate(samples.columns.values())))
     columns = samples.columns or {name: [] for name in rules if name not in optional}
     for name in rules:
         if name not in columns and name not in optional:
@@ -114,10 +124,13 @@ def _read_node(samples: Samples, schema: _Schema, path: FieldPath, found: list[C
         elif isinstance(rule, _Schema):
             fields[name] = _read_node(read_samples(given, rule.optional, where), rule, where, found)
         elif name not in optional or not is_absent(given):
-            if name in optional and rule.combine != "list":
+            if name in optional and rule.combine not in ("list", "concatenate"):
                 check_present(given, where)
             try:
-                column = fields[name] = Column(given, rule, where)
+                # A number has no axis to pad, so its pad value is meant for the empty rows.
+                if has_rows and rule.combine == "pad" and holds_scalars(given):
+                    rule = rule._replace(combine="stack", padding=UNNAMED.padding)
+                column = fields[name] = Column(given, rule, where, name in optional)
             except TensorfillError as error:
                 in_field(error, where)
                 raise
@@ -147,14 +160,21 @@ def _write_node(
         except TensorfillError as error:
             in_field(error, (*field.path[:-1], name))
             raise
+    if (kind := node.samples.named_tuple) is not None:
+        if 0 in node.samples.columns:  # The caller named the fields by position.
+            names = dict(enumerate(kind._fields))
+            result = {names.get(name, name): each for name, each in result.items()}
+        return as_named_tuple(kind, result)
     return tuple(result.values()) if node.samples.is_tuple else result
 
 
 class Collator:
     """Turns samples into a batch of tensors, as a DataLoader's `collate_fn`. It is picklable.
 
-    It takes a list of mappings or of tuples, a mapping of columns, or a table of any library that
-    exports Arrow or of pandas. The batch is a dict, or for tuples a tuple with the new masks last.
+    It takes a list of mappings, dataclasses or tuples, a mapping of columns, or a table of pandas
+    or of any library that exports Arrow. The batch is a dict, or for tuples a tuple with the new
+    masks last. A named tuple's fields go by name, and it comes back as one.
+
     Fields that `fill_values` does not name are stacked if they hold numbers, and are otherwise
     passed on as lists. All tensors are of one kind: that of `like`, or of the first tensor.
 
@@ -167,7 +187,8 @@ class Collator:
         For each int64 mask, the padded field that it describes. It nests as `fill_values` does.
         Where the samples carry a field of the mask's name and lengths, its zeros stay zeros.
     **pad_batch_options
-        `dtype`, and any option of `pad_batch` but `out`. They apply to the named fields.
+        `dtype`, and any option of `pad_batch` but `out`. They apply to the named fields. `rows`
+        holds for all, so a stacked field then needs a pad value.
 
     Raises
     ------
@@ -175,7 +196,8 @@ class Collator:
         A pad value is None. In a call: a dtype cannot hold an element or a pad value.
     ShapeError
         A mask describes no padded field, or an option is wrong. In a call: the samples differ in
-        their fields, or in a shape that is not padded. The message names the field and the sample.
+        their fields, or in a shape that is not padded, or an unnamed field has the lengths of a
+        padded one that changed size. The message names the field and the sample.
     UnsupportedError
         An option is unknown. In a call: the samples are not of the forms above.
 
@@ -201,11 +223,17 @@ class Collator:
         **pad_batch_options: Unpack[CollatorOptions],
     ) -> None:
         check_mappings(fill_values, masks)
-        check_names("Collator", pad_batch_options)
-        self._fill_values, self._masks = _copied(fill_values), _copied(masks or {})
+        check_names("Collator", pad_batch_options, "rows")
+        self._fill_values, self._masks = (
+            _copied(fill_values, "fill_values"),
+            _copied(masks or {}, "masks"),
+        )
         self._options: dict[str, Any] = dict(pad_batch_options)
         # The options must be right even if no field has them.
-        read_rule(Field(**self._options), {})
+        shared = dict(self._options)
+        rows = shared.pop("rows", None)
+        read_rule(Field(**shared), {})
+        self._with_rows = None if rows is None else read_padding(shared, rows)
         self._schema = _read_schema(self._fill_values, self._masks, self._options, ())
 
     def __repr__(self) -> str:
@@ -226,7 +254,7 @@ class Collator:
     def __call__(self, samples: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]: ...
     @overload
     def __call__(self, samples: Any) -> Any: ...
-    @untraced_with(*DEFAULTS)
+    @untraced_with(*DEFAULTS, "rows")
     def __call__(self, samples: Any) -> Any:
         return hand_over(*self._collate(read_samples(samples, self._schema.optional)))
 
@@ -240,6 +268,8 @@ class Collator:
         if samples.may_be_uneven and len(set(map(len, columns))) > 1:
             sizes = ", ".join(f"{path_text(each.path)}: {len(each)}" for each in columns)
             raise ShapeError(f"a mapping must hold columns of one length, not {{{sizes}}}")
+        if self._with_rows is not None:
+            _add_rows(columns, row_count(columns, self._with_rows))
         # One destination serves all fields, so that a label beside a tensor becomes a tensor too.
         template, dtype = None, self._options.get("dtype")
         for each in columns:
@@ -255,7 +285,18 @@ class Collator:
         for each in columns:
             own = common if each.rule.like_and_device is None else _own_destination(each, template)
             destinations[each] = in_worker(own) if is_worker else own
-        return _write_node(node, destinations, policy), common, is_worker
+        batch = _write_node(node, destinations, policy)
+        check_unnamed(columns)
+        return batch, common, is_worker
+
+
+def _add_rows(columns: list[Column], rows: int) -> None:
+    for column in columns:
+        try:
+            column.add_rows(rows)
+        except TensorfillError as error:
+            in_field(error, column.path)
+            raise
 
 
 def _own_destination(column: Column, template: Any) -> Destination:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from tensorfill._batch import (
+    DEFAULT_PAD,
     Batch,
     Items,
+    Ragged,
     choose_batch_dtype,
     has_number_dtype,
     join_items,
@@ -18,11 +20,11 @@ from tensorfill._batch import (
     stack_items,
 )
 from tensorfill._collate.field import Rule
-from tensorfill._collate.samples import as_list
+from tensorfill._collate.samples import as_list, without_missing
 from tensorfill._dispatch.kind import Destination
 from tensorfill._dispatch.owner import Source
 from tensorfill._dispatch.select import find_owner
-from tensorfill._errors import FieldPath, UnsupportedError, Where, a_type
+from tensorfill._errors import FieldPath, ShapeError, UnsupportedError, Where, a_type
 from tensorfill._types import DType
 from tensorfill._values.formats import format_of
 from tensorfill._values.nested import first_element
@@ -37,11 +39,11 @@ class Column:
     All columns are read before any is written, because one tensor decides the kind of all.
     """
 
-    __slots__ = ("batch", "items", "path", "rows", "rule")
+    __slots__ = ("_dropped", "batch", "items", "path", "rows", "rule")
     batch: Batch[Any]  # Of a padded field, once it is written.
 
-    def __init__(self, given: Any, rule: Rule, path: FieldPath) -> None:
-        self.rule, self.path = rule, path
+    def __init__(self, given: Any, rule: Rule, path: FieldPath, is_optional: bool = False) -> None:
+        self.rule, self.path, self._dropped = rule, path, 0
         self.rows: list[Any] = []
         self.items: Items | None = None
         if type(given) is not list and isinstance(given, Mapping):
@@ -49,7 +51,9 @@ class Column:
         if rule.combine == "pad":
             self.items = read_items(given, rule.dtype, rule.padding)
         elif rule.combine == "concatenate":
-            self.items = read_flat_items(given, rule.dtype)
+            present = without_missing(given) if is_optional else given
+            self._dropped = 0 if present is given else len(given) - len(present)
+            self.items = read_flat_items(present, rule.dtype)
         elif rule.combine == "list":
             self.rows = as_list(given)
         else:
@@ -61,7 +65,19 @@ class Column:
                 self.items = _refuse_stacking(self.rows)
 
     def __len__(self) -> int:
-        return len(self.rows) if self.items is None else self.items.item_count()
+        return len(self.rows) if self.items is None else self.items.item_count() + self._dropped
+
+    def add_rows(self, rows: int) -> None:
+        """Give the field empty rows up to this count, if it is padded or stacked."""
+        rule = self.rule
+        if self.items is None or rule.combine == "concatenate":
+            return
+        if rule.combine is None or (rule.combine == "stack" and rule.fill_value is DEFAULT_PAD):
+            raise ShapeError(
+                "rows adds empty rows, and there is no pad value for them",
+                "name it in fill_values with one, as in Field(-100, combine='stack')",
+            )
+        self.rule = rule._replace(padding=rule.padding._replace(rows=rows))
 
     def write(self, destination: Destination, policy: DTypePolicy | None) -> Any:
         rule, items = self.rule, self.items
@@ -80,7 +96,19 @@ class Column:
         if rule.combine == "concatenate":
             return join_items(items, dtype, rule.cast, destination)
         advice = "add one to fill_values, or if it is a mask, name it in masks"
-        return stack_items(items, dtype, rule.cast, destination, advice)
+        rows = rule.padding.rows
+        assert not isinstance(rows, tuple)
+        return stack_items(items, dtype, rule.cast, destination, advice, rows, rule.fill_value)
+
+
+def holds_scalars(column: Any) -> bool:
+    """Whether the first sample's value is a number, or a tensor without an axis."""
+    if isinstance(column, Mapping | Ragged):
+        return False
+    if isinstance(owner := find_owner(column), Source) and (typed := _read_typed(column)):
+        return len(typed.largest or ()) == 1
+    first = next(iter(column if owner is None else owner.rows(column)), None)
+    return isinstance(first, int | float | complex) or getattr(first, "ndim", None) == 0
 
 
 def _with_axis(value: Any) -> Any:

@@ -1,10 +1,10 @@
 """How one field of the samples is collated, and its options merged with the collator's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, Unpack, get_args
 
 from tensorfill._arguments.values import check_pad_value, read_dtype
-from tensorfill._batch import PadKeywords, PadOptions, read_options
+from tensorfill._batch import DEFAULT_PAD, PadKeywords, PadOptions, read_options
 from tensorfill._errors import UnsupportedError, quote, read_choice
 from tensorfill._frameworks.entry import untraced
 from tensorfill._types import Cast, DType
@@ -33,15 +33,18 @@ class FieldOptions(PadKeywords, total=False):
 
 class CollatorOptions(FieldOptions, total=False):
     dtype: Any
+    rows: int | Sequence[int] | None
 
 
-def check_names(owner: str, options: Mapping[str, Any]) -> None:
-    if unknown := options.keys() - DEFAULTS:
-        raise UnsupportedError(f"{owner} has no option {min(unknown)}", f"it has {list(DEFAULTS)}")
+def check_names(owner: str, options: Mapping[str, Any], *more: str) -> None:
+    known = [*DEFAULTS, *more]
+    if unknown := options.keys() - known:
+        raise UnsupportedError(f"{owner} has no option {min(unknown)}", f"it has {known}")
 
 
-def read_padding(options: Mapping[str, Any]) -> PadOptions:
-    return read_options(*(options.get(name, usual) for name, usual in PAD_DEFAULTS.items()))
+def read_padding(options: Mapping[str, Any], rows: Any = None) -> PadOptions:
+    given = [options.get(name, usual) for name, usual in PAD_DEFAULTS.items()]
+    return read_options(*[*given, rows])
 
 
 def call_text(name: str, arguments: list[str], options: Mapping[str, Any]) -> str:
@@ -58,16 +61,18 @@ class Field:
     Parameters
     ----------
     fill_value : scalar or array-like, default 0
-        The pad value.
+        The pad value. A stacked field needs one only for the collator's `rows`, and has no default.
     dtype : dtype, optional
         By default the collator's, and without that the one that the field's elements choose.
     combine : {"pad", "stack", "concatenate", "list"}, default "pad"
         Pad the samples' values, stack them along a new first axis, join them along their own
         first axis, or pass them on untouched as a list.
     optional : bool, default False
-        Leave the field out if all samples lack it or hold None. Otherwise that is an error.
+        Leave the field out if all samples lack it or hold None. One that is concatenated, or
+        passed on as a list, may also be absent from only some.
     **pad_batch_options
-        Any option of `pad_batch` but `out`. Those that shape the padding need ``combine="pad"``.
+        Any option of `pad_batch` but `out` and `rows`. Those that shape the padding need
+        ``combine="pad"``.
 
     Raises
     ------
@@ -89,7 +94,7 @@ class Field:
     @untraced
     def __init__(
         self,
-        fill_value: Any = 0,
+        fill_value: Any = DEFAULT_PAD,
         dtype: Any = None,
         *,
         combine: Combine = "pad",
@@ -118,12 +123,12 @@ class Field:
         return {**combine, **({"optional": True} if self._optional else {}), **self._options}
 
     def __repr__(self) -> str:
-        return call_text(
-            "Field", [repr(self._fill_value)] * (self._combine == "pad"), self._keywords()
-        )
+        is_shown = self._combine == "pad" or self._fill_value is not DEFAULT_PAD
+        return call_text("Field", [repr(self._fill_value)] * is_shown, self._keywords())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"fill_value": self._fill_value, **self._keywords()}
+        value = {} if self._fill_value is DEFAULT_PAD else {"fill_value": self._fill_value}
+        return {**value, **self._keywords()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Field.__init__(self, **state)

@@ -1,21 +1,14 @@
 """What changes when a collator runs in a worker of torch's DataLoader."""
 
-import sys
 from typing import Any
 
 from tensorfill._dispatch.kind import Destination
 from tensorfill._imports import load
-from tensorfill._runtime.settings import act_as_worker
+from tensorfill._runtime.settings import enter_worker
+
+__all__ = ["enter_worker", "hand_over", "in_worker"]
 
 _TRANSPORT = "tensorfill._frameworks.torch.transport"
-
-
-def enter_worker() -> bool:
-    """Return whether this process is a worker. If so, take only its share of threads and memory."""
-    loading = sys.modules.get("torch.utils.data")
-    if worker := loading and loading.get_worker_info():
-        act_as_worker(worker.num_workers)
-    return bool(worker)
 
 
 def in_worker(destination: Destination) -> Destination:
@@ -26,4 +19,6 @@ def in_worker(destination: Destination) -> Destination:
 
 def hand_over(batch: Any, destination: Destination, is_worker: bool) -> Any:
     """Return the batch in the form that is cheapest to send to the main process."""
-    return load(_TRANSPORT).wrap(batch) if is_worker and destination.kind.name == "torch" else batch
+    # A named tuple would not arrive as one.
+    is_wrapped = is_worker and destination.kind.name == "torch" and not hasattr(batch, "_fields")
+    return load(_TRANSPORT).wrap(batch) if is_wrapped else batch

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -57,8 +58,17 @@ def get_num_threads() -> int:
     return _native.thread_count()
 
 
+def enter_worker() -> bool:
+    """Return whether this process is a worker of torch's DataLoader, and if so act as one."""
+    loading = sys.modules.get("torch.utils.data")
+    # Another thread may be in the middle of importing it.
+    if worker := loading and hasattr(loading, "get_worker_info") and loading.get_worker_info():
+        _act_as_worker(worker.num_workers)
+    return bool(worker)
+
+
 @cache
-def act_as_worker(workers: int) -> None:
+def _act_as_worker(workers: int) -> None:
     """Take one thread and a share of the block cache, as one of several worker processes."""
     if not _threads_were_chosen:
         _native.set_thread_limit(1, True)
