@@ -4,7 +4,7 @@ from typing import Any, Generic, SupportsIndex, TypeVar
 
 from tensorfill._arguments.values import read_value
 from tensorfill._batch import Batch, Ragged
-from tensorfill._batch.tensors import reshaped, take
+from tensorfill._batch.tensors import cut, reshaped, take
 from tensorfill._dispatch.select import owner_of
 from tensorfill._errors import ShapeError
 from tensorfill._frameworks.entry import untraced
@@ -14,23 +14,10 @@ from tensorfill._masks import of_batches
 from tensorfill._masks.building import read_marks, read_window
 from tensorfill._prefixes import masks
 from tensorfill._prefixes.trie import Trie, trace, whole_lengths
-from tensorfill._types import Array, Tensor
+from tensorfill._types import Array
 
 Values = TypeVar("Values")
 _SHORTER_ROWS = "give merge_prefixes a smaller length"
-
-
-def _divided(x: Tensor, offsets: list[int]) -> list[Tensor]:
-    """Return views of `x` between neighbouring offsets, the first of which is its start."""
-    owner, first = owner_of(x), offsets[0]
-    # The gradient of a slice is as large as all of `x`, so a tensor that has one is cut by halves.
-    step = len(offsets) // 2 if owner.tracing.is_live(x) and len(offsets) > 3 else 1
-    parts = []
-    for at in range(0, len(offsets) - 1, step):
-        bounds = offsets[at : at + step + 1]
-        part = owner.view(x, (slice(bounds[0] - first, bounds[-1] - first),))
-        parts += [part] if len(bounds) == 2 else _divided(part, bounds)
-    return parts
 
 
 class PrefixBatch(Generic[Values]):
@@ -319,7 +306,7 @@ class PrefixBatch(Generic[Values]):
             )
         places, offsets, *_ = self._traced()
         gathered = take(reshaped(values, (rows * size, *shape[2:])), places, 0)
-        return _divided(gathered, offsets.tolist())
+        return list(cut(gathered, offsets.tolist()))
 
     def to(self, device: Any, non_blocking: bool = False) -> "PrefixBatch[Any]":
         """Return the batch on another device, where its members are then made too.
