@@ -181,6 +181,12 @@ def test_merged_prefixes():
     assert [array(each).tolist() for each in batch.unpad()] == rows
 
 
+@pytest.mark.parametrize("rows", [ints([1], [2, 3, 4]), paddle.to_tensor([[1, 0], [4, 5]])])
+def test_map_batches(rows):
+    sums = tensorfill.map_batches(lambda each: tensorfill.pad_batch(each).values.sum(1), rows)
+    assert_same(paddle.stack(sums), *ints([1, 9]))
+
+
 def test_the_collator_in_paddles_loader():
     class Samples(paddle.io.Dataset):
         def __len__(self):
