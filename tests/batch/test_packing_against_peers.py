@@ -155,13 +155,11 @@ def test_the_epoch_benchmark_gives_every_way_the_same_work(tokenizer, monkeypatc
     monkeypatch.setattr(epoch, "_docstrings", lambda: TEXTS * 4)
     config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8, initializer_range=1.0)
     model = transformers.GPT2LMHeadModel(config)
-    epochs = epoch.fine_tune(model, tokenizer, 16, 2)
-    items = tokenizer(TEXTS)["input_ids"]
-    losses = [model(**each.collate(items), use_cache=False).loss.item() for each in epochs.values()]
-    assert losses == pytest.approx([losses[0]] * 4, rel=1e-5)
-    assert len({each.tokens for each in epochs.values()}) == 1
-    assert epochs["packed"].positions == epochs["packed"].tokens < epochs["default"].positions
+    epochs = epoch.fine_tune(model, tokenizer, 16, 2, rounds=1)
+    usual = epochs["defaults"]
+    assert epochs["packed"].positions < usual.positions
     for each in epochs.values():
-        assert sorted(each.seen) == list(range(16))
-        assert len(each.batches) <= len(epochs["default"].batches)
+        assert sorted(each.labels) == sorted(usual.labels)
+        assert len(each.labels) == each.tokens - 16
+        assert each.steps <= usual.steps
         assert each.losses[1] != each.losses[0]

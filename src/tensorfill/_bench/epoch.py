@@ -1,17 +1,19 @@
-"""One epoch of fine-tuning a pretrained model on real text, batched in four ways.
+"""One epoch of fine-tuning a pretrained model on real text, with and without TokenBudgetMixin.
 
-Every way starts from the same weights, sees the same documents and takes about as many steps.
-The ways take their steps in turn, so that a change in the machine's load falls on all alike.
+Every way starts from the same weights and sees the same documents. The ways train in turn, twice,
+and each keeps its better time.
 """
 
 import ast
 import copy
+import math
 import sysconfig
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import count, zip_longest
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,30 +24,28 @@ from tensorfill._bench.harness import Contest, Row, Unavailable, needed
 
 _MODEL = "EleutherAI/pythia-14m"
 _DOCUMENTS, _HELD_OUT, _LONGEST = 320, 64, 256
-# These three are the defaults of transformers' Trainer.
-_BATCH_SIZE, _LEARNING_RATE, _MAX_GRADIENT_NORM = 8, 5e-5, 1.0
-_NO_LABEL = -100
-_DEFAULT, _GROUPED, _SAMPLED, _PACKED = "default", "group_by_length", "BatchSampler", "packed"
+_BATCH_SIZE = 8  # Trainer's default.
+_LARGE_BUDGET = 4096
+_DEFAULT, _GROUPED, _REBALANCED = "defaults", "group_by_length", "batch_rebalance"
+_PADDED, _PACKED, _LARGE = "padded", "packed", f"packed at {_LARGE_BUDGET}"
 
 Documents = list[list[int]]
-Collate = Callable[[Documents], dict[str, Any]]
 
 
 @dataclass
 class Epoch:
-    """One way of batching, and what was measured with it."""
+    """What was measured with one way of batching."""
 
-    batches: list[list[int]]
-    collate: Collate
     seconds: float = 0
+    steps: int = 0
     tokens: int = 0
     positions: int = 0  # This counts the padding too.
-    seen: list[int] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)  # On held-out text, before and after.
 
     def __str__(self) -> str:
         return (
-            f"{self.tokens / self.seconds:.0f} real tokens/s, {len(self.batches)} steps, "
+            f"{self.tokens / self.seconds:.0f} real tokens/s, {self.steps} steps, "
             f"padding {1 - self.tokens / self.positions:.1%}, "
             f"held-out loss {self.losses[0]:.3f} to {self.losses[1]:.3f}"
         )
@@ -64,52 +64,6 @@ def _docstrings() -> list[str]:
     return [texts[at] for at in np.random.default_rng(0).permutation(len(texts))]
 
 
-def _padded(pad_id: int, documents: Documents) -> dict[str, Any]:
-    batch = tensorfill.pad_batch(documents, pad_id, like="torch")
-    labels = tensorfill.pad_batch(documents, _NO_LABEL, like="torch").values
-    return {"input_ids": batch.values, "attention_mask": batch.mask("int64"), "labels": labels}
-
-
-def _packed(documents: Documents) -> dict[str, Any]:
-    batch = tensorfill.pack_batch(documents, like="torch")
-    positions = batch.positions()
-    return {
-        "input_ids": batch.values,
-        "position_ids": positions,
-        "attention_mask": batch.attention_mask(),
-        "labels": batch.values.masked_fill(positions == 0, _NO_LABEL),
-    }
-
-
-def _under_budget(lengths: list[int], steps: int, packed: bool) -> list[list[int]]:
-    """Return our batches under the smallest budget that takes no more steps than the peers do."""
-    samplers = (tensorfill.BatchSampler(lengths, at, packed=packed) for at in count(max(lengths)))
-    return list(next(sampler for sampler in samplers if len(sampler) <= steps))
-
-
-def _plan(tokenizer: Any, lengths: list[int]) -> dict[str, Epoch]:
-    """The peers are the samplers and the collator that Trainer would use."""
-    torch, transformers = needed("torch"), needed("transformers")
-    samplers, seeded = torch.utils.data, torch.Generator().manual_seed(0)
-    collator = transformers.DataCollatorForSeq2Seq(tokenizer)
-
-    def theirs(sampler: Any) -> Epoch:
-        return Epoch(
-            list(samplers.BatchSampler(sampler, _BATCH_SIZE, drop_last=False)),
-            lambda documents: collator([{"input_ids": ids, "labels": ids} for ids in documents]),
-        )
-
-    default = theirs(samplers.RandomSampler(lengths, generator=seeded))
-    grouped = needed("transformers.trainer_pt_utils").LengthGroupedSampler
-    ours = partial(_under_budget, lengths, len(default.batches))
-    return {
-        _DEFAULT: default,
-        _GROUPED: theirs(grouped(_BATCH_SIZE, lengths=lengths, generator=seeded)),
-        _SAMPLED: Epoch(ours(packed=False), partial(_padded, tokenizer.pad_token_id)),
-        _PACKED: Epoch(ours(packed=True), _packed),
-    }
-
-
 def _held_out_loss(model: Any, documents: Documents) -> float:
     """Return the loss for each predicted token, with one document at a time."""
     torch = needed("torch")
@@ -120,43 +74,71 @@ def _held_out_loss(model: Any, documents: Documents) -> float:
     return float(np.average(losses, weights=[len(ids) - 1 for ids in documents]))
 
 
-def _train(model: Any, epoch: Epoch, documents: Documents) -> Iterator[None]:
-    """Take one step for each `next`. The time covers the collator, both passes and the update."""
-    torch = needed("torch")
-    optimizer = torch.optim.AdamW(model.train().parameters(), 0, weight_decay=0, fused=True)
-
-    def step(chosen: Documents, rate: float) -> int:
-        inputs = epoch.collate(chosen)
-        model(**inputs, use_cache=False).loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
-        optimizer.param_groups[0]["lr"] = rate
-        optimizer.step()
-        optimizer.zero_grad()
-        return int(inputs["input_ids"].numel())
-
-    for done, batch in enumerate(epoch.batches):
-        chosen, start = [documents[at] for at in batch], time.perf_counter()
-        epoch.positions += step(chosen, _LEARNING_RATE * (1 - done / len(epoch.batches)))
-        epoch.seconds += time.perf_counter() - start
-        epoch.tokens += sum(map(len, chosen))
-        epoch.seen += batch
-        yield
+def _ways(lengths: list[int]) -> dict[str, dict[str, Any]]:
+    """The mixin gets the smallest budget that takes no more steps than the peers do."""
+    steps = math.ceil(len(lengths) / _BATCH_SIZE)
+    budget = next(
+        x for x in count(max(lengths)) if len(tensorfill.BatchSampler(lengths, x)) <= steps
+    )
+    return {
+        _DEFAULT: {"train_sampling_strategy": "random"},
+        _GROUPED: {"train_sampling_strategy": _GROUPED},
+        _REBALANCED: {"train_sampling_strategy": _REBALANCED},
+        _PADDED: {"max_tokens": budget},
+        _PACKED: {"max_tokens": budget, "packed": True},
+        _LARGE: {"max_tokens": _LARGE_BUDGET, "packed": True},
+    }
 
 
-def fine_tune(model: Any, tokenizer: Any, size: int, held_out: int) -> dict[str, Epoch]:
+def _train(model: Any, tokenizer: Any, documents: Documents, way: dict[str, Any]) -> Epoch:
+    """The time covers making the trainer, with its model check, and all of `train`."""
+    transformers, epoch = needed("transformers"), Epoch(tokens=sum(map(len, documents)))
+    is_ours = "max_tokens" in way
+
+    def note(module: Any, arguments: Any, inputs: dict[str, Any]) -> None:
+        if module.training:
+            labels = inputs["labels"][:, 1:]
+            epoch.positions += inputs["input_ids"].numel()
+            epoch.labels += labels[labels >= 0].tolist()
+
+    kind = transformers.Trainer
+    if is_ours:
+        kind, options = type("Trainer", (tensorfill.huggingface.TokenBudgetMixin, kind), {}), way
+    else:
+        options = {"data_collator": transformers.DataCollatorForSeq2Seq(tokenizer)}
+    samples = [{"input_ids": ids, "labels": ids} for ids in documents]
+    quiet = {"use_cpu": True, "disable_tqdm": True, "save_strategy": "no"}
+    hook = model.register_forward_pre_hook(note, with_kwargs=True)
+    with tempfile.TemporaryDirectory() as folder, hook:
+        settings = transformers.TrainingArguments(
+            folder, num_train_epochs=1, **quiet, **({} if is_ours else way)
+        )
+        start = time.perf_counter()
+        trainer = kind(
+            model, settings, train_dataset=samples, processing_class=tokenizer, **options
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        epoch.steps = trainer.train().global_step
+        epoch.seconds = time.perf_counter() - start
+    return epoch
+
+
+def fine_tune(
+    model: Any, tokenizer: Any, size: int, held_out: int, rounds: int = 2
+) -> dict[str, Epoch]:
     """Train a copy of the model for each way of batching, on `size` docstrings."""
-    needed("torch").manual_seed(0)
     tokenizer.pad_token = tokenizer.eos_token
     texts = [text + tokenizer.eos_token for text in _docstrings()[: size + held_out]]
     encoded = tokenizer(texts, truncation=True, max_length=_LONGEST)["input_ids"]
     documents, unseen = encoded[held_out:], encoded[:held_out]
-    # This also warms the kernels up, for whichever way steps first.
+    # This also warms the kernels up, for whichever way is first.
     before = _held_out_loss(model, unseen)
-    epochs = _plan(tokenizer, list(map(len, documents)))
-    runs = [(copy.deepcopy(model), epoch) for epoch in epochs.values()]
-    list(zip_longest(*[_train(tuned, epoch, documents) for tuned, epoch in runs]))
-    for tuned, epoch in runs:
-        epoch.losses = [before, _held_out_loss(tuned, unseen)]
+    epochs: dict[str, Epoch] = {}
+    for name, way in [*_ways(list(map(len, documents))).items()] * rounds:
+        epoch = _train(tuned := copy.deepcopy(model), tokenizer, documents, way)
+        first = epochs.setdefault(name, epoch)
+        first.seconds = min(first.seconds, epoch.seconds)
+        first.losses = first.losses or [before, _held_out_loss(tuned, unseen)]
     return epochs
 
 
@@ -173,23 +155,24 @@ def _epochs() -> dict[str, Epoch]:
     return fine_tune(model, tokenizer, _DOCUMENTS, _HELD_OUT)
 
 
-def _compared(ours: str, peer: str) -> Iterator[Contest]:
+def _compared(ours: str, peers: tuple[str, ...]) -> Iterator[Contest]:
     epochs = _epochs()
     yield Contest(
-        lambda: epochs[ours],
-        {peer: lambda: epochs[peer]},
-        outcome=lambda epoch: [np.sort(epoch.seen)],
+        partial(epochs.get, ours),
+        {peer: partial(epochs.get, peer) for peer in peers},
+        outcome=lambda epoch: [np.sort(epoch.labels)],
         reported_seconds=lambda epoch: float(epoch.seconds),
-        note=f"{ours}: {epochs[ours]}; {peer}: {epochs[peer]}",
+        note="; ".join(f"{name}: {epochs[name]}" for name in (ours, *peers)),
     )
 
 
 ROWS = [
-    Row(f"fine-tuning, {ours} against {peer}", partial(_compared, ours, peer), target, 1)
-    for ours, peer, target in (
-        (_SAMPLED, _DEFAULT, 1.8),
-        (_SAMPLED, _GROUPED, None),
-        (_PACKED, _DEFAULT, 1.8),
-        (_PACKED, _GROUPED, None),
+    Row(f"an epoch, {ours}, against {name}", partial(_compared, ours, peers), target, 1)
+    for ours, name, peers, target in (
+        (_PADDED, "Trainer's samplers by length", (_GROUPED, _REBALANCED), 1.25),
+        (_PACKED, "Trainer's samplers by length", (_GROUPED, _REBALANCED), 1.25),
+        (_LARGE, "Trainer's samplers by length", (_GROUPED, _REBALANCED), None),
+        (_PADDED, "Trainer's defaults", (_DEFAULT,), None),
+        (_PACKED, "Trainer's defaults", (_DEFAULT,), None),
     )
 ]
