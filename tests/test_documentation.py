@@ -17,6 +17,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The reference's examples are the docstrings'. Paddle's page runs in Paddle's own process, and the
+# recipes for training run beside their oracle.
+RUN_ELSEWHERE = ("reference.md", "paddle.md", "training.md")
 
 
 def run_session(text, name, namespace, first_line=0):
@@ -43,7 +46,7 @@ def test_pages(page, tmp_path, monkeypatch):
     text, namespace = page.read_text(), {"__name__": "page"}
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    if page.name == "reference.md":  # Its examples are the docstrings', which run below.
+    if page.name in RUN_ELSEWHERE:
         return
     for block in re.finditer(r"^```(python|pycon)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         line = text.count("\n", 0, block.start(2))
@@ -77,6 +80,7 @@ def test_docstrings_have_numpy_sections(name):
     text = inspect.getdoc(member)
     assert "\nExamples\n--------\n" in text
     is_result = name in ("Batch", "FillPlan", "extend.Registration", "gl.Texture", "texture.Shader")
+    is_result |= name == "PrefixBatch"
     is_error = inspect.isclass(member) and issubclass(member, Exception)
     if not callable(member) or is_result or is_error:
         return

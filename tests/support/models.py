@@ -39,6 +39,9 @@ _SIZES = {
     "hidden_size_per_layer_input": 8,
     "initializer_range": 0.2,
 }
+# Some families have no default for these.
+_SET = ("num_key_value_heads", "head_dim", "num_experts_per_tok", "n_routed_experts", "n_group")
+_SET += ("topk_group",)
 _DEPTHS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers")
 _DEPTHS += ("decoder_layers", "num_decoder_layers")
 
@@ -54,7 +57,9 @@ def _small_settings(defaults, depth):
             settings[name] = _small_settings(value, depth) | {"model_type": value["model_type"]}
         elif name in _DEPTHS and isinstance(value, int):
             settings[name] = depth
-        elif name in _SIZES and (isinstance(value, int | float) or name == "num_key_value_heads"):
+        elif name in _SIZES and (
+            isinstance(value, int | float) or (value is None and name in _SET)
+        ):
             settings[name] = _SIZES[name]
         elif isinstance(value, list) and len(value) == layers and layers > depth:
             settings[name] = [value[at] for at in kept]
@@ -62,6 +67,8 @@ def _small_settings(defaults, depth):
             settings[name] = {"pad_token_id": 1, "bos_token_id": 0}.get(name, 2)
         elif "drop" in name and isinstance(value, float):
             settings[name] = 0.0
+    if "qk_rope_head_dim" in settings and "head_dim" in settings:
+        settings["head_dim"] = settings["qk_rope_head_dim"]
     return settings
 
 
