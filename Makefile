@@ -14,7 +14,7 @@ PACKAGE_FOLDERS := $(shell find src/tensorfill -type d -not -name __pycache__)
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run check test test-release bench gpu fuzz build setup format lint reference
-.PHONY: benchmark-page test-python test-native test-wheel test-package test-macos
+.PHONY: benchmark-page test-python test-native test-wheel test-package test-macos test-families
 
 run: build
 	python examples/tour.py
@@ -34,7 +34,14 @@ test-wheel: build
 # Much of test-package keeps only one core busy, so the cross-compiler runs beside it.
 test-release: $(VENV)/.release build setup
 	scripts/test-sanitized
+	$(PYTEST) -m release
+	scripts/test-oldest-transformers
+	scripts/test-oldest-torch
 	$(MAKE) --jobs 2 --output-sync --no-print-directory test-package test-macos
+
+# Every family of models in transformers, against its samples run alone.
+test-families: $(VENV)/.dev build
+	python -m pytest -n auto --maxprocesses 8 -m release tests/huggingface/test_families.py $(ARGS)
 
 # On a machine with an NVIDIA GPU. Give the GPU's index in `tensorfill info` as OPENCL=N if not 0.
 gpu: $(VENV)/.dev build

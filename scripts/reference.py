@@ -30,6 +30,8 @@ TOPICS = {
     "Padded batches": ("padding.md", "pad_batch Batch Ragged sequence_mask"),
     "Packing": ("packing.md", "pack_batch plan_packs"),
     "Sampling": ("sampling.md", "BatchSampler"),
+    "Streams": ("streams.md", "BatchStream"),
+    "Inference": ("inference.md", "map_batches merge_prefixes PrefixBatch"),
     "Collating": ("collating.md", "Collator Field"),
     "Larger than memory": ("large.md", "full_lazy full_file"),
     "Values": ("values.md", "scalar LOWEST HIGHEST Quantized"),
@@ -43,8 +45,8 @@ TOPICS = {
     ),
 }
 MODULE_GUIDES = {
-    "huggingface": "collating.md#with-transformers",
-    "paddle": "filling.md#paddles-operators",
+    "huggingface": "transformers.md",
+    "paddle": "paddle.md#paddles-functions-and-operators",
     "texture": "textures.md",
     "gl": "textures.md",
     "opencl": "opencl.md",
@@ -62,6 +64,8 @@ def members(name: str) -> list[str]:
     owner = find(name)
     if inspect.ismodule(owner):
         return [f"{name}.{each}" for each in owner.__all__]
+    if name.endswith("TokenBudgetMixin"):  # Its methods are Trainer's.
+        return []
     return [
         f"{name}.{each}"
         for each, member in (vars(owner) if inspect.isclass(owner) else {}).items()

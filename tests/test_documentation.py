@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.public_api import public_objects
+from support.public_api import NOT_CONSTRUCTED, public_objects
 
 import tensorfill
 
@@ -79,10 +79,8 @@ def test_docstrings_have_numpy_sections(name):
     member = public_objects()[name]
     text = inspect.getdoc(member)
     assert "\nExamples\n--------\n" in text
-    is_result = name in ("Batch", "FillPlan", "extend.Registration", "gl.Texture", "texture.Shader")
-    is_result |= name == "PrefixBatch"
     is_error = inspect.isclass(member) and issubclass(member, Exception)
-    if not callable(member) or is_result or is_error:
+    if not callable(member) or name in NOT_CONSTRUCTED or is_error:
         return
     signature = inspect.signature(member)
     if parameters := [each for each in signature.parameters if each != "self"]:

@@ -4,19 +4,9 @@ from pathlib import Path
 
 import pytest
 from support.processes import run_python
-from support.public_api import public_objects
+from support.public_api import NOT_CONSTRUCTED, public_objects
 
 import tensorfill
-
-# Results, which only the library constructs.
-NOT_CONSTRUCTED = {
-    "Batch",
-    "FillPlan",
-    "extend.Backend",
-    "extend.Registration",
-    "gl.Texture",
-    "texture.Shader",
-}
 
 
 def describe(name, member):

@@ -5,6 +5,17 @@ from functools import cache
 
 import tensorfill
 
+# Results, which only the library constructs.
+NOT_CONSTRUCTED = {
+    "Batch",
+    "FillPlan",
+    "PrefixBatch",
+    "extend.Backend",
+    "extend.Registration",
+    "gl.Texture",
+    "texture.Shader",
+}
+
 
 def _walk(owner, prefix):
     is_module = inspect.ismodule(owner)
@@ -15,7 +26,8 @@ def _walk(owner, prefix):
             continue
         if not inspect.ismodule(member):
             yield prefix + name, member
-        if inspect.ismodule(member) or inspect.isclass(member):
+        # The mixin's methods are Trainer's, and transformers describes them.
+        if inspect.ismodule(member) or (inspect.isclass(member) and name != "TokenBudgetMixin"):
             yield from _walk(member, f"{prefix}{name}.")
 
 
