@@ -3,6 +3,7 @@
 import itertools
 import pickle
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
+from support.parts import peak_bytes
 from torch.utils.data import DataLoader
 
 from tensorfill import BatchSampler, Collator, Field, ShapeError, TensorfillError, UnsupportedError
+from tensorfill.huggingface import PackingCollator, PaddingCollator
 
 
 class Pair(NamedTuple):
@@ -72,6 +75,11 @@ def test_dataclasses_give_a_dict():
     assert listed(Collator({"ids": 0})(iter(records))) == expected
     assert listed(Collator({"x": {"ids": 0}})([{"x": each} for each in records])["x"]) == expected
     assert Collator({})([{"x": each} for each in records]) == {"x": records}
+
+
+def test_a_stream_of_record_batches_is_read_once():
+    table = pa.table({"ids": [[5, 6], [7]], "label": [1, 0]})
+    assert listed(Collator({"ids": 0})(table.to_reader())) == listed(Collator({"ids": 0})(table))
 
 
 def test_a_concatenated_field_may_be_absent_from_some_samples():
@@ -158,6 +166,26 @@ def test_the_longest_field_chooses_the_rows_of_all():
         assert len(batch["short"]) == len(batch["y"]) == len(batch["ids"])
         shapes.add(batch["ids"].shape)
     assert shapes == set(zip(rows, buckets, strict=True))
+
+
+@pytest.mark.parametrize("form", [*TABLES, lambda columns: pa.table(columns).to_pylist()])
+@pytest.mark.parametrize(
+    "wrap", [str, str.encode, lambda text: [text], lambda text: [{"role": "a", "content": text}]]
+)
+def test_an_unnamed_text_column_takes_no_more_than_its_size(form, wrap):
+    column = [wrap("x" * 100_000), *[wrap("y")] * 199]
+    table, collate = form({"ids": [[1]] * 200, "text": column}), Collator({"ids": 0})
+    assert collate(table)["text"] == column
+    assert peak_bytes(lambda: collate(table)) < 2_000_000
+
+
+@pytest.mark.parametrize("name", ["attention_mask", "labels", "input_ids"])
+def test_a_list_that_holds_itself_in_the_collators_for_transformers(name):
+    endless = []
+    endless += [endless, endless]
+    for collate in (PackingCollator(None), PaddingCollator(SimpleNamespace(pad_token_id=0))):
+        with pytest.raises(TensorfillError):
+            collate([{"input_ids": [1, 2], name: endless}])
 
 
 def test_input_without_an_end_is_an_error():

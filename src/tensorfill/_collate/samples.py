@@ -9,7 +9,7 @@ from tensorfill._batch import Ragged
 from tensorfill._collate.records import fields_of, is_record
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.owner import Source
-from tensorfill._dispatch.select import find_owner
+from tensorfill._dispatch.select import find_owner, opened
 from tensorfill._errors import FieldPath, ShapeError, UnsupportedError, a_type, path_text
 from tensorfill._geometry.limits import list_all
 
@@ -67,7 +67,9 @@ def _size(column: Any) -> int | None:
 
 def _from_mapping(columns: Mapping[Any, Any], optional: Container[Any]) -> Samples:
     kept = {
-        name: each for name, each in columns.items() if each is not None or name not in optional
+        name: each if type(each) is list else opened(each)
+        for name, each in columns.items()
+        if each is not None or name not in optional
     }
     sizes = {
         name: _size(column)
@@ -118,7 +120,7 @@ def read_samples(samples: Any, optional: Container[Any], path: FieldPath = ()) -
     if type(samples) is not list:
         if isinstance(samples, Mapping):
             return _from_mapping(samples, optional)
-        owner = find_owner(samples)
+        owner = find_owner(samples := opened(samples))
         if isinstance(owner, Source) and (columns := owner.columns(samples)) is not None:
             return Samples(columns)
         if owner is None and not isinstance(samples, Iterable):
