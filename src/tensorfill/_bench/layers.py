@@ -26,7 +26,7 @@ def _lengths(count: int, size: int) -> Array:
 def _mask(kind: str, shape: Shape) -> Array:
     """A key mask hides each item's padding, a query mask whole rows, a causal one the future."""
     if kind == "causal":
-        return ~np.tri(*shape[-2:], dtype=bool)
+        return ~np.tri(*shape[-2:], dtype=np.bool)
     axis = len(shape) - (1 if kind == "key" else 2)
     mask = np.arange(shape[axis]) >= _lengths(shape[0], shape[axis])[:, None]
     return mask.reshape([size if at in (0, axis) else 1 for at, size in enumerate(shape)])

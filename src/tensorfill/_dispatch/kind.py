@@ -93,7 +93,7 @@ class Kind(Owner):
         return False
 
     def copied_view(self, x: Tensor, memo: dict[int, Any]) -> Tensor | None:
-        """The view that `x` becomes in the `copy.deepcopy` of `memo`, or None if that is unknown."""
+        """What the view `x` becomes in the deep copy that has `memo`, or None if unknown."""
         return None
 
     def item_reader(self) -> _native.TensorReader | None:

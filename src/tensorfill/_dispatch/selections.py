@@ -170,7 +170,7 @@ class Gaps(Selection):
 
 def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
     """The vector, shaped to broadcast along one axis of a tensor."""
-    return vector[(..., *[None] * (rank - 1 - axis))]
+    return vector[(*[None] * axis, slice(None), *[None] * (rank - 1 - axis))]
 
 
 def mask_condition(backend: Backend, tracing: Tracing, mask: Operand, device: Device) -> Tensor:

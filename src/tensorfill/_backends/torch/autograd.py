@@ -129,7 +129,7 @@ def try_filled_copy(x: Tensor, shape: Shape, value: Operand, selection: Selectio
 def try_masked_copy(x: Tensor, value: Array, where: Any) -> Tensor | None:
     """The fast path of `fill(copy=True)`: a dense CPU tensor, one value and a boolean mask."""
     source = _view(x)
-    mask = tensors.READER.view(where, False) if type(where) is torch.Tensor else where
+    mask: Any = tensors.READER.view(where, False) if type(where) is torch.Tensor else where
     if (
         source is None
         or not source.flags.c_contiguous

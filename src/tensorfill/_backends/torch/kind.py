@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 
 from tensorfill import _native
@@ -13,7 +14,7 @@ from tensorfill._backends.torch.tracing import TRACING
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.items import ItemSequence
 from tensorfill._dispatch.kind import Destination, Kind
-from tensorfill._dispatch.selections import Masked, Selection
+from tensorfill._dispatch.selections import EVERYTHING, Masked, Selection
 from tensorfill._errors import Advice, DeviceError, TargetError, quote
 from tensorfill._geometry.regions import memory_order
 from tensorfill._geometry.shapes import is_concrete
@@ -83,6 +84,10 @@ class TorchKind(Kind):
             super().write_selected(x, value, selection)
 
     def filled_copy(self, x: Tensor, shape: Shape, value: Operand, selection: Selection) -> Tensor:
+        if selection is EVERYTHING and type(value) is np.ndarray:
+            # A `where` would do, but onnxruntime's loses the sign of -0.0.
+            self.write_selected(copied := x.clone(), value, selection)
+            return copied
         if private.is_intercepted():  # The memory order is then the compiler's to choose.
             return super().filled_copy(x, shape, value, _apart(selection))
         result = autograd.try_filled_copy(x, shape, value, selection) if "fill" in enabled else None

@@ -196,7 +196,7 @@ def constant(value: Array, device: Any) -> Tensor:
 
 
 class OutOfMemoryError(MemoryError, torch.OutOfMemoryError):  # type: ignore[misc]
-    """A MemoryError, as on every back end, which code that catches torch's own error catches too."""
+    """A MemoryError, as on every back end. Code that catches torch's own error catches it too."""
 
 
 def check_not_out_of_memory(error: RuntimeError) -> None:
