@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support.processes import run_python
 from support.strategies import FIXED_SIZE_DTYPES, broadcastable, layouts, random_bytes
 
 import tensorfill as tf
@@ -162,3 +163,21 @@ def test_what_cannot_be_written_advises_a_copy():
         with pytest.raises(tf.TargetError) as caught:
             tf.prepare_fill(x, 0)
         assert "copy=True" not in str(caught.value)
+
+
+@pytest.mark.slow
+def test_jax_outside_jit_and_with_only_some_arguments_traced():
+    script = """
+        import jax, jax.numpy as jnp, tensorfill as tf
+
+        x, masks = jnp.array([1.0, 2.0]), jnp.eye(2, dtype=bool)
+        eager = tf.fill(x, 0, where=masks, copy=True)
+        mapped = jax.vmap(lambda mask: tf.fill(x, 0, where=mask, copy=True))(masks)
+        assert isinstance(eager, jax.Array)
+        assert eager.tolist() == mapped.tolist() == [[0, 2], [1, 0]]
+        slope = jax.grad(lambda value: tf.fill_band(masks * x, value, upper=0, copy=True).sum())
+        assert slope(1.0) == 3
+        at = jax.jit(lambda indices: tf.fill_at(x, indices, 0, copy=True))
+        assert at(jnp.array([-1, 2, -4])).tolist() == [1, 0]
+    """
+    run_python(script)

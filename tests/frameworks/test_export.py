@@ -67,9 +67,7 @@ def test_a_saved_program_runs_without_tensorfill(tmp_path):
 
 
 def test_hard_constants_survive_saving(tmp_path):
-    targets = hard_constants.targets()
-    if torch.__version__ < "2.13":  # Torch 2.10 can save no program that has a uint64 tensor.
-        targets = [x.float() if x.dtype is torch.uint64 else x for x in targets]
+    targets = hard_constants.without_uint64_on_old_torch(hard_constants.targets())
     program = torch.export.export(Model(lambda x, _: hard_constants.store_each(x)), (targets, 0))
     torch.export.save(program, tmp_path / "program.pt2")
     loaded = torch.export.load(tmp_path / "program.pt2").module()

@@ -31,6 +31,12 @@ def targets(device="cpu"):
     return [torch.ones(3, 2, device=device).to(dtype) for _, dtype in CONSTANTS]
 
 
+def without_uint64_on_old_torch(tensors):
+    """Torch 2.10 can neither save a program that has a uint64 tensor, nor select one under vmap."""
+    is_old = torch.__version__ < "2.13"
+    return [x.float() if is_old and x.dtype is torch.uint64 else x for x in tensors]
+
+
 def store_each(targets):
     """Store each constant by every route that it can take into a graph."""
     results = []

@@ -155,6 +155,6 @@ def test_traced_integers_are_checked_in_the_graph(trace, call, bad):
 
 @on_each_device
 def test_hard_constants_under_vmap(device):
-    targets = [each[None] for each in hard_constants.targets(device)]
-    results = torch.vmap(hard_constants.store_each)(targets)
-    assert_same([each[0] for each in results], hard_constants.expected())
+    targets = hard_constants.without_uint64_on_old_torch(hard_constants.targets(device))
+    results = torch.vmap(hard_constants.store_each)([each[None] for each in targets])
+    assert_same([each[0] for each in results], hard_constants.expected(targets))

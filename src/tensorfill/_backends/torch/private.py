@@ -84,6 +84,12 @@ def is_transformed(x: Tensor) -> bool:
     return _is_transforming() and torch.func.debug_unwrap(x) is not x
 
 
+def refuses_other_dtype(x: Tensor) -> bool:
+    """Whether `x` is under vmap in a torch, such as 2.10, that cannot view it as another dtype."""
+    has_kernel = _find("_C._dispatch_has_kernel_for_dispatch_key") if is_transformed(x) else None
+    return has_kernel is not None and not has_kernel("aten::view.dtype", "FuncTorchBatched")
+
+
 def views_a_leaf(x: Tensor) -> bool:
     """Without this, torch itself refuses the write, with a message that names no way out."""
     base = x._base if _HAS_BASE else None

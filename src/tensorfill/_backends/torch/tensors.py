@@ -148,7 +148,8 @@ def as_supported(x: Tensor) -> Tensor:
     """`x`, or its bits as integers if few of torch's kernels take its dtype."""
     if x.dtype not in _RARE_DTYPES or x.requires_grad or x.is_nested or x.is_conj():
         return x
-    return x.view(_INTEGERS[x.element_size()]) if can_reinterpret() else x
+    can_view = can_reinterpret() and not private.refuses_other_dtype(x)
+    return x.view(_INTEGERS[x.element_size()]) if can_view else x
 
 
 def as_number(value: Any) -> bool | int | float | None:
