@@ -135,7 +135,9 @@ FAST_PATHS = {
     "_backends.torch.kind.TorchKind.try_fill_copy": lambda: _copy(torch.zeros(2)),
     "_backends.torch.autograd.try_masked_copy": lambda: _copy(_tracked()),
     "_backends.torch.autograd.try_write_tracked": lambda: fill(_tracked() * 2, 1),
-    "_backends.torch.autograd.try_filled_copy": lambda: fill(_tracked(), 1, where=np.int8([1]), copy=True),
+    "_backends.torch.autograd.try_filled_copy": lambda: fill(
+        _tracked(), 1, where=np.int8([1]), copy=True
+    ),
     "_backends.torch.autograd.try_pad_tracked": lambda: pad(_tracked(), 1),
     "_backends.torch.autograd.try_pad_edges_tracked": lambda: pad(_tracked(), 1, "wrap"),
     "_sources.arrow.columns.try_number_lists": lambda: pad_batch(pa.array([[1], [2, 3]])).values,

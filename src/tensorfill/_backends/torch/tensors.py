@@ -189,8 +189,9 @@ def constant(value: Array, device: Any) -> Tensor:
         return torch.from_numpy(value.copy()).to(device, dtype)
     if value.ndim == 0 and value.itemsize in _INTEGERS:
         bits = constant(value.view(f"i{value.itemsize}"), device)
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or private.is_fake(bits):
             # Inductor would fold the bits into a Python float, and lose a NaN's sign and payload.
+            # Torch 2.10 does not say that it is compiling here, but its tensors are fake.
             bits = bits + torch.arange(1, dtype=bits.dtype, device=device)[0]
         return bits.view(dtype)
     return from_numpy(value.copy()).to(device)
