@@ -10,7 +10,7 @@ from tensorfill._arguments.targets import mask_for, open_region, value_for, writ
 from tensorfill._arguments.tensors import read_input
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Kind, Launcher
-from tensorfill._dispatch.select import find_owner, host, owner_of, read_tensor
+from tensorfill._dispatch.select import find_owner, host, owner_of, read_data
 from tensorfill._dispatch.selections import EVERYTHING, Masked
 from tensorfill._errors import UnsupportedError
 from tensorfill._fill.selected import start_fill
@@ -215,7 +215,7 @@ def prepare_fill(
     """
     owner = owner_of(x)
     value = value_for(owner, x, fill_value, cast)
-    value = value if isinstance(value, np.ndarray) else read_tensor(value)
+    value = value if isinstance(value, np.ndarray) else read_data(value)
     return FillPlan(x, open_region(owner, x, value, is_partial=False)[1].copy(), compile_context)
 
 
