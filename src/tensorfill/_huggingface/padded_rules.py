@@ -12,6 +12,7 @@ from tensorfill._errors import ShapeError, TensorfillError, UnsupportedError, Wh
 from tensorfill._fill.fill import fill
 from tensorfill._huggingface import models
 from tensorfill._huggingface.fields import (
+    BOUNDARIES,
     KNOWN_FIELDS,
     LOSS_MASKS,
     joined,
@@ -34,6 +35,8 @@ def _on_host(x: Tensor) -> Array:
 
 def check_single_documents(columns: dict[Any, Any]) -> None:
     """Refuse a sample that is several documents, which would see each other in one row."""
+    if columns.keys().isdisjoint(BOUNDARIES):
+        return
     ids = read_tokens(columns["input_ids"], "input_ids")
     # Positions with several axes describe images, and say nothing of documents.
     is_flat = "position_ids" not in columns or sample_rank(columns["position_ids"]) == 1
@@ -89,7 +92,8 @@ def own_pad_values(tokenizer: Any, columns: dict[Any, Any]) -> tuple[tuple[str, 
 
 def has_targets(model: Model) -> bool:
     """Whether a sample's labels are one number for each class, and not tokens."""
-    return models.setting(model, "problem_type") in ("multi_label_classification", "regression")
+    kinds = "multi_label_classification", "regression"
+    return model is not None and models.setting(model, "problem_type") in kinds
 
 
 def check_not_multi_hot(batch: dict[str, Any], columns: dict[Any, Any]) -> None:
@@ -97,7 +101,12 @@ def check_not_multi_hot(batch: dict[str, Any], columns: dict[Any, Any]) -> None:
     if "input_ids" not in columns or batch["labels"].ndim != 2:
         return
     labels = _on_host(batch["labels"])
-    if labels.max(initial=0) > 1 or not (labels == IGNORED_LABEL).any():
+    # The first row settles it for nearly all labels of tokens, and is quick to read.
+    if (
+        labels[:1].max(initial=0) > 1
+        or labels.max(initial=0) > 1
+        or not (labels == IGNORED_LABEL).any()
+    ):
         return
     counts = read_flat_items(columns["labels"]).extents(0)
     if sample_rank(columns["input_ids"]) != 1 or not 1 < counts.min() == counts.max():
@@ -139,9 +148,9 @@ def start_after_padding(batch: dict[str, Any], model: Model) -> None:
     """For a causal model, make a sample that follows padding begin as it would alone."""
     if (mask := batch.get("attention_mask")) is None or mask.ndim != 2 or not mask.shape[1]:
         return
-    is_real = _on_host(mask) != 0
-    if is_real[:, 0].all():
+    if (flags := _on_host(mask))[:, 0].all():
         return
+    is_real = flags != 0
     counts = is_real.cumsum(1)
     if "labels" in batch and batch["labels"].shape == mask.shape:
         # The first token's label would be predicted from a pad.
