@@ -1,6 +1,6 @@
-"""Exact constant fills and padding for tensors, at memory speed.
+"""Exact constant fills for tensors, and batches that do not change a model's result.
 
-The stored value is right, or the call raises:
+The result is right, or the call raises:
 
 >>> tensorfill.pad_batch([[1, 2, 3], [4]], -100).values
 array([[   1,    2,    3],
@@ -33,7 +33,7 @@ from tensorfill._pad.pad import pad
 from tensorfill._runtime.settings import get_num_threads, release_memory, set_num_threads
 from tensorfill._values.symbols import HIGHEST, LOWEST
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "HIGHEST",
