@@ -138,6 +138,10 @@ class Kind(Owner):
         """A new tensor like `x`, if only its framework can imitate its subclass, or else None."""
         return None
 
+    def empty_transformed(self, x: Tensor, shape: Shape, dtype: DType) -> Tensor | None:
+        """A new tensor that a transform such as vmap follows as it follows `x`, or else None."""
+        return None
+
     def padded_axes(self, x: Tensor) -> Shape | None:
         """The memory order of `x` once it is padded. Fortran order is kept, as by np.pad."""
         return fortran_axes(self.shape(x), self.strides(x))

@@ -107,3 +107,18 @@ def test_causal_mask(options):
 def test_a_causal_mask_may_be_larger_than_memory():
     mask = tensorfill.causal_mask(200_000, like="dask")
     assert same(computed(mask[-3:, -3:]), np.tri(3, dtype=bool))
+
+
+def test_chunks_with_a_unit_are_refused():
+    from astropy.units import m
+
+    x = da.from_array(np.ones(2) * m, asarray=False)
+    hidden = da.ones(2).map_blocks(lambda chunk: chunk * m, meta=np.ones(0))
+    for call in (
+        lambda: tensorfill.pad(x, 1),
+        lambda: tensorfill.full_like(x, 1),
+        lambda: tensorfill.fill(x, 1, copy=True),
+        lambda: tensorfill.fill_at(hidden, 0, 1, copy=True).compute(scheduler="synchronous"),
+    ):
+        with pytest.raises(tensorfill.UnsupportedError, match="unit"):
+            call()

@@ -15,6 +15,7 @@ from tensorfill._backends.dask import graphs
 from tensorfill._backends.dask.tasks import check_chunk_type
 from tensorfill._backends.operators.backend import OperatorBackend
 from tensorfill._dispatch.kind import Destination, Kind
+from tensorfill._dispatch.select import destination_of
 from tensorfill._dispatch.selections import EVERYTHING, Selection
 from tensorfill._dispatch.tracing import Tracing
 from tensorfill._errors import Advice, ShapeError, TargetError, UnsupportedError
@@ -112,11 +113,14 @@ class DaskKind(Kind):
         )
 
     def filled_copy(self, x: Tensor, shape: Shape, value: Array, selection: Selection) -> Tensor:
+        check_chunk_type(x._meta)
         if selection is EVERYTHING or 0 in shape:
             return self.backend.full(shape, value, None, x.chunks)
         return graphs.filled_copy(x, shape, value, selection)
 
     def destination(self, device: Any, template: Tensor | None) -> Destination:
+        if template is not None and isinstance(template._meta, np.ndarray):
+            destination_of(template._meta)  # It refuses chunks with a unit.
         return Destination(self, None if template is None else template.chunks)
 
     def stage(self, shape: Shape, dtype: DType, device: Any, axes: Shape | None = None) -> Array:

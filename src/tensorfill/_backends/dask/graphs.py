@@ -58,7 +58,6 @@ def full(shape: Shape, value: Array, chunks: tuple[Any, ...]) -> Any:
 
 def filled_copy(x: Any, shape: Shape, value: Array, selection: Selection) -> Any:
     """One task for each chunk of `x`. An axis that only the mask has gets the mask's chunks."""
-    check_chunk_type(x._meta)
     masks = []
     if isinstance(selection, Masked):
         mask = selection.mask

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorfill import _native
-from tensorfill._dispatch.select import host
+from tensorfill._dispatch.select import destination_of, host
 from tensorfill._dispatch.selections import Masked, Selection
 from tensorfill._errors import UnsupportedError, Where
 from tensorfill._runtime.limits import default_cache_limit
@@ -65,6 +65,8 @@ def check_chunk_type(chunk: Any) -> None:
             f"the Dask array's chunks are of type {type(chunk).__name__}",
             "make them plain NumPy arrays first, with dask.array.ma.filled or map_blocks",
         )
+    if isinstance(chunk, np.ndarray):
+        destination_of(chunk)  # It refuses a subclass that means more than its bytes, as by a unit.
 
 
 def _read_chunk(dtype: DType, chunk: Any) -> Array:

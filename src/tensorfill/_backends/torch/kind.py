@@ -141,6 +141,11 @@ class TorchKind(Kind):
             return None
         return torch.empty_like(x, dtype=tensors.torch_dtype(dtype))
 
+    def empty_transformed(self, x: Tensor, shape: Shape, dtype: DType) -> Tensor | None:
+        if not private.is_transformed(x):
+            return None
+        return x.new_empty(shape, dtype=tensors.torch_dtype(dtype))
+
     def padded_axes(self, x: Tensor) -> Shape | None:
         """As in F.pad, channels that come last stay last."""
         return memory.channels_last_axes(x)
