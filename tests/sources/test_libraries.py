@@ -89,6 +89,7 @@ def test_a_unit_is_seen_wherever_it_lies():
         np.ma.array(bare * units.m),
         library("astropy.table").MaskedColumn(bare, unit="m"),
         library("astropy.nddata").CCDData(bare, unit="adu"),
+        library("astropy.table").QTable([bare[0] * units.m]),
         [[1, 2, 5 * units.km]] * 2,
         library("pandas").Series([bare[0] * units.m] * 2),
     ):
@@ -97,7 +98,16 @@ def test_a_unit_is_seen_wherever_it_lies():
                 call(hidden)
     with pytest.raises(tf.UnsupportedError, match="unit"):
         tf.full(5 * units.m, 0)
+    for scale in (5 * units.m, 5 * registry().m, np.ma.array([5], mask=True)):
+        with pytest.raises(tf.FillValueError, match="Quantized's scale"):
+            tf.Quantized(1, scale=scale)
     assert tf.full(1, 5 * units.km, object)[0] == 5 * units.km
+
+
+def test_the_parts_of_a_table_go_by_position():
+    frame = library("pandas").DataFrame(libraries.VALUES, index=[1, 0])
+    assert [x.tolist() for x in tf.pad_batch([[1], [1, 2, 3]]).unpad(frame)] == [[1], [4, 5, 6]]
+    assert tf.Ragged(frame, [0, 1, 2])[1].tolist() == [[4, 5, 6]]
 
 
 def test_a_field_or_a_time_is_no_unit():

@@ -20,7 +20,7 @@ from tensorfill._dispatch.select import (
     read_data,
     read_tensor,
 )
-from tensorfill._errors import ShapeError, UnsupportedError, a_type, about, advise, quote
+from tensorfill._errors import ShapeError, UnsupportedError, Where, a_type, about, advise, quote
 from tensorfill._geometry.limits import list_all
 from tensorfill._geometry.shapes import is_concrete
 from tensorfill._native import ItemTable, TensorReader
@@ -158,7 +158,11 @@ class _Survey:
             )
         if self.template is None and asks_for_its_kind(part):
             self.template = part
-        return owner.host_view(part) if isinstance(owner, Source) else owner.to_numpy(part)
+        try:
+            return owner.host_view(part) if isinstance(owner, Source) else owner.to_numpy(part)
+        except UnsupportedError as error:
+            about(error, Where("cannot be read:"))
+            raise
 
 
 def _reader_for(tensor: Any) -> TensorReader | None:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from tensorfill._dispatch.kind import Kind
+from tensorfill._dispatch.owner import Owner, Source
 from tensorfill._dispatch.select import destination_of, owner_of
 from tensorfill._dispatch.tracing import DeviceSpace
 from tensorfill._types import Array, Shape, Tensor, Window
@@ -42,9 +43,16 @@ def select(x: Tensor, chosen: Array) -> Tensor:
     return take(rows, chosen.ravel().nonzero()[0], 0)
 
 
+def _indexable(x: Tensor) -> tuple[Owner, Tensor]:
+    """A container without indexing is read once, and not for each of its parts."""
+    if isinstance(owner := owner_of(x), Source):
+        owner = owner_of(x := owner.indexable(x))
+    return owner, x
+
+
 def split(x: Tensor, windows: list[Window]) -> list[Tensor]:
     """A view for each window. The windows start with a row number."""
-    owner = owner_of(x)
+    owner, x = _indexable(x)
     view = owner.view
     if not owner.tracing.is_live(x):
         return [view(x, window) for window in windows]
@@ -69,7 +77,7 @@ def split(x: Tensor, windows: list[Window]) -> list[Tensor]:
 
 def cut(x: Tensor, bounds: list[int]) -> Iterable[Tensor]:
     """The parts of `x` between the bounds, which run from 0 to the size of its first axis."""
-    owner = owner_of(x)
+    owner, x = _indexable(x)
     if len(bounds) > 2 and owner.tracing.is_live(x):
         # One operator has one gradient. That of each slice would be as large as the whole.
         # Torch and Paddle split by sizes, and NumPy's followers take indices.

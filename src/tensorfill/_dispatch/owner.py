@@ -32,9 +32,11 @@ class Owner:
         return self.to_numpy(x).dtype
 
     def view(self, x: Tensor, window: Window) -> Tensor:
-        """``x[window]``, from the object's own indexing if it has any. A bare buffer has none."""
-        is_array = hasattr(x, "shape") and hasattr(x, "__getitem__")
-        return (x if is_array else self.to_numpy(x))[window[0] if len(window) == 1 else window]
+        return self.indexable(x)[window[0] if len(window) == 1 else window]
+
+    def indexable(self, x: Tensor) -> Tensor:
+        """`x` if it has an array's indexing, and else its values. A bare buffer has none."""
+        return x if hasattr(x, "shape") and hasattr(x, "__getitem__") else self.to_numpy(x)
 
     def rows(self, x: Tensor) -> Iterable[Any]:
         """The parts of `x` along its first axis."""

@@ -3,6 +3,7 @@
 The CPU's kernels read and write a NumPy view of them.
 """
 
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -187,6 +188,9 @@ class ArrayLikeSource(_Export):
         # A labelled array may hold a quantity, whose unit its own __array__ would drop.
         if hasattr(type(x), "dims") and hasattr(type(x), "data"):
             check_plain(x.data)
+        if isinstance(columns := getattr(x, "columns", None), Mapping):  # So may a table.
+            for column in columns.values():
+                check_plain(column)
         try:
             array = np.asanyarray(x)
         except (ValueError, TypeError, RuntimeError) as error:

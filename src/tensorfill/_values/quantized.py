@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tensorfill._errors import FillValueError, Where, about, quote
+from tensorfill._imports import is_instance
 from tensorfill._values.exact import Real, from_code, to_exact
 from tensorfill._values.formats import FLOAT32, IntegerFormat
 from tensorfill._values.rounding import nearest_code
@@ -21,9 +22,12 @@ def _round_to_float32(real: Real) -> Real:
 
 
 def _as_float32(value: Any, name: str) -> Real:
-    if hasattr(value, "item") and not isinstance(value, np.generic) and np.prod(value.shape) == 1:
-        value = value.item()
     try:
+        if is_instance(value, "numpy.ma:MaskedArray") and value.mask.any():
+            raise FillValueError("is masked", "give a number")
+        is_tensor = hasattr(type(value), "item") and not isinstance(value, np.generic)
+        if is_tensor and np.prod(value.shape) == 1:
+            value = value.item()
         if getattr(value, "shape", ()):
             raise FillValueError(
                 "is not one number", "for a scale per channel, list Quantized values"

@@ -19,6 +19,10 @@ class ArrowSource(Source):
     def opened(self, x: Any) -> Any:
         return opened(x)
 
+    def indexable(self, x: Any) -> Array:
+        """A table's own indexing picks columns, and that of pandas goes by labels."""
+        return self.to_numpy(x)
+
     def template(self, x: Any) -> Array:
         return columns.read_template(opened(x))
 
