@@ -189,6 +189,20 @@ def test_a_gradient_is_not_cut(name):
         assert call(x).tolist() == call(x.detach()).tolist()
 
 
+@pytest.mark.slow
+@pytest.mark.unsanitized
+def test_items_of_two_frameworks_cut_no_gradient():
+    code = """
+        import jax, pytest, torch, tensorfill as tf
+
+        t = torch.ones(2, requires_grad=True)
+        for order in (1, -1):
+            with pytest.raises(tf.UnsupportedError, match="gradient|traced"):
+                jax.grad(lambda x: tf.pad_batch([x, t][::order]).values.sum())(jax.numpy.ones(1))
+    """
+    run_python(code)
+
+
 def test_a_users_back_end_cuts_no_gradient():
     class Variable:
         def __init__(self, data, requires_grad=False):

@@ -16,6 +16,7 @@ from tensorfill._dispatch.select import (
     find_owner,
     kind_of_dtype,
     read_data,
+    read_tensor,
 )
 from tensorfill._errors import (
     FillValueError,
@@ -57,7 +58,9 @@ def read_value(
     if isinstance(owner, Kind) and _is_live(value, owner):
         return _read_live_value(value, dtype, cast, name, owner)
     if not (dtype is not None and dtype.hasobject) and asks_for_its_kind(value):
-        return read_value(read_data(value), dtype, cast, name, None, shape)
+        # No framework differentiates an integer, so such a result loses no gradient.
+        read = read_tensor if dtype is not None and dtype.kind in "biu" else read_data
+        return read_value(read(value), dtype, cast, name, None, shape)
     limit = shape if shape is None or is_concrete(shape) else None
     return conversion.encode(value, dtype, cast, read_data, name, shape=limit)
 

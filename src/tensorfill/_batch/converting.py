@@ -149,7 +149,9 @@ class _Converter:
         kind, sequence = self._target.kind, sequences[index]
         if find_owner(sequence) is kind:
             return self._convert_tensor(kind.view(sequence, window) if window else sequence, name)
-        found = read_elements(self._items, index, sequences)
+        found: Array | Elements | None = read_data(sequence)  # It may be of another framework.
+        if found is None:
+            found = read_elements(self._items, index, sequences)
         if window:
             found = (found.as_objects() if isinstance(found, Elements) else found)[window]
         return self._target.upload(self._convert_elements(found, name))
@@ -157,7 +159,9 @@ class _Converter:
     def _convert_tensor(self, tensor: Tensor, name: conversion.Namer) -> Tensor:
         (kind, device), owner = self._target, owner_of(tensor)
         if owner is not kind:
-            return self._target.upload(self._convert_elements(owner.to_numpy(tensor), name))
+            array = read_data(tensor)
+            assert array is not None
+            return self._target.upload(self._convert_elements(array, name))
         if kind.dtype(tensor) != self._dtype:
             tensor = convert_tensor(
                 kind, tensor, self._dtype, lambda array: self._convert_elements(array, name)

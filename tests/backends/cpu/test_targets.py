@@ -64,7 +64,7 @@ def test_dlpack():
     fill(Exporter(halves[1:]), 1.5)
     assert (x.tolist(), halves.tolist()) == ([[0, 2, 0, 1]] * 2, [0, 1.5, 1.5, 1.5])
     for options in ({"max_version": None}, {"copy": True}):
-        with pytest.raises(TargetError, match="full_like"):
+        with pytest.raises(TargetError, match="copy=True"):
             fill(Exporter(x, **options), 9)
     assert 9 not in x
 
@@ -81,7 +81,7 @@ def test_jax():
         for result in (tenths(x), jax.jit(tenths)(x)):
             assert isinstance(result, jax.Array) and result.dtype == x.dtype
             print(result.tolist() == [[0.10009765625] * 3] * 2)
-        with pytest.raises(tensorfill.TargetError, match="full_like"):
+        with pytest.raises(tensorfill.TargetError, match="copy=True"):
             tensorfill.fill(x, 1)
         with pytest.raises(tensorfill.UnsupportedError, match="narrow int64"):
             tensorfill.full_like(x, 2**40, "int64")

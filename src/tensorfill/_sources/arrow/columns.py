@@ -104,7 +104,8 @@ def _with_first_level(rows: Array) -> Nested:
     return rows.reshape(count * size, *inner), [np.arange(count + 1, dtype=np.int64) * size]
 
 
-def _try_number_runs(content: Chunks) -> list[Runs] | None:
+def _number_runs(content: Chunks) -> list[Runs] | None:
+    """Return None unless the fast path takes every chunk."""
     parts = []
     for array in content.arrays:
         if (part := try_number_lists(content.schema, array)) is None:
@@ -136,7 +137,7 @@ def read_runs(column: Any) -> list[Runs] | list[Array] | None:
     has a type, and that `to_list` gives them.
     """
     content = _open_column(column)
-    if isinstance(content, Chunks) and (parts := _try_number_runs(content)):
+    if isinstance(content, Chunks) and (parts := _number_runs(content)):
         return parts
     if (windows := _read_windows(content)) is None:
         return None
