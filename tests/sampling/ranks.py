@@ -135,12 +135,22 @@ class Model(lightning.LightningModule):
         self.seen.setdefault(self.current_epoch, []).append(batch.tolist())
         return self.weight.sum()
 
+    def val_dataloader(self):
+        return make(self.kind)[1]
+
+    def validation_step(self, batch):
+        pass
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
+class AfterValidation(ModelCheckpoint):
+    """Lightning tells its checkpoint callbacks apart by their class."""
+
+
 def under_lightning(rank, world_size, kind, is_stateful, workers, name, start=None):
-    """Train to the end from a checkpoint, and save one after each step and each epoch."""
+    """Train to the end from a checkpoint, and save one after each step, validation and epoch."""
     every = {"dirpath": FOLDER / name, "save_top_k": -1}
     trainer = lightning.Trainer(
         accelerator="cpu",
@@ -151,7 +161,9 @@ def under_lightning(rank, world_size, kind, is_stateful, workers, name, start=No
         callbacks=[
             ModelCheckpoint(filename="{step}", every_n_train_steps=1, **every),
             ModelCheckpoint(filename="{epoch}", **every),
+            AfterValidation(filename="validated-{epoch}", save_on_train_epoch_end=False, **every),
         ],
+        limit_val_batches=1,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,

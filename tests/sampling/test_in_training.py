@@ -100,7 +100,7 @@ def test_fabric(run):
     ("world_size", "is_stateful", "workers"),
     [
         (2, True, 0),
-        (1, True, 2),
+        pytest.param(1, True, 2, marks=release),
         pytest.param(1, True, "persistent", marks=release),
         (1, False, 0),
         pytest.param(3, True, 0, marks=release),
@@ -125,6 +125,7 @@ def test_lightning_resumes_exactly(run, kind, world_size, is_stateful, workers):
     check(f"{name}-b", f"{name}-a/step={first + second - 1}", first + second - 1)
     check(f"{name}-c", f"{name}/step={first}", first)
     check(f"{name}-d", f"{name}/epoch=1", first + second)
+    check(f"{name}-e", f"{name}/validated-epoch=1", first + second)
 
 
 @release

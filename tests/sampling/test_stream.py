@@ -1,7 +1,6 @@
 """BatchStream in one process: its batches, its state and its errors."""
 
 import copy
-import gc
 import hashlib
 import json
 import pickle
@@ -152,8 +151,9 @@ def test_an_endless_stream_holds_only_its_buffer():
             most = max(most, len(alive))
             yield sample
 
-    gc.collect()
-    sizes = [len(batch) for batch in islice(BatchStream(endless(), 256, buffer=100), 400)]
+    stream = BatchStream(endless(), 256, buffer=100)
+    sizes = [len(batch) for batch in islice(stream, 400)]
+    assert len(alive) <= 1
     assert sum(sizes) > 2000
     assert most <= 100 + max(sizes)
 

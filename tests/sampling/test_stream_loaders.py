@@ -105,6 +105,7 @@ def test_a_loaded_position_serves_one_pass_of_workers():
     before, stream = make(SAMPLES), make(SAMPLES)
     list(islice(before, 7))
     stream.load_state_dict(before.state_dict())
+    next(iter(stream))
     loader, whole = load(stream, **FORK), ids(load(make(SAMPLES)))
     assert [ids(loader), ids(loader), ids(loader)] == [whole[7:], whole, whole]
 

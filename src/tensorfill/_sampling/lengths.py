@@ -17,7 +17,8 @@ _MOST_FIELDS = 16
 
 
 def _field_name(sample: Any, key: str | int | None) -> str | int | None:
-    return "input_ids" if key is None and isinstance(sample, Mapping) else key
+    # A dict is by far the commonest mapping, and much quicker to test for.
+    return "input_ids" if key is None and isinstance(sample, (dict, Mapping)) else key
 
 
 def field_of(sample: Any, key: str | int | None) -> Any:

@@ -79,12 +79,13 @@ def _is_planned_with(window: Mapping[str, Any], options: Options, buffer: int) -
 
 
 class Pass:
-    """The batches from a state on. `state` follows them, and `stride` is the number of workers."""
+    """The batches from a state on. `state` follows them, and `stride` is the number of workers.
 
-    def __init__(
-        self, reader: Reader, options: Options, buffer: int, state: State, stride: int
-    ) -> None:
-        self._reader, self._options, self._buffer, self._stride = reader, options, buffer, stride
+    Only the iterator holds the reader, so the samples and the source's files go when it does.
+    """
+
+    def __init__(self, options: Options, buffer: int, state: State, stride: int) -> None:
+        self._options, self._buffer, self._stride = options, buffer, stride
         # The state is made only when it is asked for.
         self._place = state, state["step"], state["wait"]
         self.epoch: int = state["epoch"]
@@ -94,48 +95,50 @@ class Pass:
     def state(self) -> State:
         return _at(*self._place)
 
-    def _plan(self, number: int, start: int, options: Options, buffer: int) -> WindowPlan:
-        reader, size = self._reader, window_size(buffer, options.world_size)
+    def _plan(
+        self, reader: Reader, number: int, start: int, options: Options, buffer: int
+    ) -> WindowPlan:
+        size = window_size(buffer, options.world_size)
         ages = np.maximum(-((reader.positions - start) // size), 0)
         random = RandomStream(options.seed).branch(self.epoch).branch(number)
         return plan_window(reader.lengths, ages, options, random, reader.has_ended)
 
-    def _next_window(self, previous: State) -> tuple[State, WindowPlan]:
-        reader, options, buffer = self._reader, self._options, self._buffer
+    def _next_window(self, reader: Reader, previous: State) -> tuple[State, WindowPlan]:
+        options, buffer = self._options, self._buffer
         number = previous["window"]["number"] + 1 if previous["window"] else 0
         start = reader.position
         reader.read(max(window_size(buffer, options.world_size) - len(reader.samples), 0), options)
-        plan = self._plan(number, start, options, buffer)
+        plan = self._plan(reader, number, start, options, buffer)
         found_by, source_state = reader.describe(start)
         window = {"number": number, "steps": plan.steps, "is_last": reader.has_ended, **found_by}
         window |= {"options": options.stored(), "buffer": buffer}
         state = seal(_KIND, {"epoch": self.epoch, "window": window})
         return state | {"worker": previous["worker"], "source": source_state}, plan
 
-    def _first_window(self) -> tuple[State, WindowPlan, int]:
+    def _first_window(self, reader: Reader) -> tuple[State, WindowPlan, int]:
         """Return the window to start in, and the first step to take from it."""
-        (state, step, wait), reader = self._place, self._reader
+        state, step, wait = self._place
         window = state["window"]
         if window is None:
-            return *self._next_window(state), wait
+            return *self._next_window(reader, state), wait
         reader.find(window | {"source": state["source"]})
         options = read_options(**window["options"])
-        plan = self._plan(window["number"], window["start"], options, window["buffer"])
+        plan = self._plan(reader, window["number"], window["start"], options, window["buffer"])
         if _is_planned_with(window, self._options, self._buffer):
             return state, plan, step + wait
         reader.keep(plan.left(len(reader.samples), step + min(wait, 0)))
         reader.check_fit(self._options)
-        return *self._next_window(state), max(wait, 0)
+        return *self._next_window(reader, state), max(wait, 0)
 
     def _has_more(self) -> bool:
         state, step, wait = self._place
         # With other options the steps after `step` are planned anew, and may be more.
         return not is_at_end(_at(state, step, min(wait, 0)))
 
-    def batches(self) -> Iterator[list[Any]]:
-        reader, rank, stride = self._reader, self._options.rank, self._stride
+    def batches(self, reader: Reader) -> Iterator[list[Any]]:
+        rank, stride = self._options.rank, self._stride
         if self._has_more():
-            state, plan, step = self._first_window()
+            state, plan, step = self._first_window(reader)
             while True:
                 own = slice(rank, None, plan.world_size)
                 starts, stops = plan.starts[own].tolist(), plan.stops[own].tolist()
@@ -149,6 +152,6 @@ class Pass:
                 if reader.has_ended:
                     break
                 step -= plan.steps
-                state, plan = self._next_window(state)
+                state, plan = self._next_window(reader, state)
             self._place = state, plan.steps, 0
         self.is_finished = True

@@ -99,6 +99,7 @@ class BatchStream:
         self._loop = loops.Loop()
         # A StatefulDataLoader that has loaded a finished epoch starts its first pass twice.
         self._is_restarted = False
+        self._has_worked = False  # Whether this copy has begun a pass in a worker.
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -278,7 +279,7 @@ class BatchStream:
     def __iter__(self) -> Iterator[list[Any]]:
         worker, options = current_worker(), self._options
         self._refuse_accelerate()
-        if worker and self._pass is not None:
+        if worker and self._has_worked:
             self._catch_up()
             start = self._start
         else:
@@ -294,11 +295,11 @@ class BatchStream:
         seed = RandomStream(options.seed).branch(epoch).below(2**63) if worker else None
         # A source keeps an epoch of its own, until the stream has been given one.
         reader = Reader(self._source, self._key, epoch if epoch or self._sets else None, seed)
-        stride = worker.workers if worker else 1
-        self._pass = passes.Pass(reader, options, self._buffer, start, stride)
-        return self._batches(self._pass, worker)
+        stride, self._has_worked = worker.workers if worker else 1, worker is not None
+        self._pass = passes.Pass(options, self._buffer, start, stride)
+        return self._batches(self._pass.batches(reader), worker)
 
-    def _batches(self, run: passes.Pass, worker: Worker | None) -> Iterator[list[Any]]:
+    def _batches(self, batches: Iterator[list[Any]], worker: Worker | None) -> Iterator[list[Any]]:
         if worker:
             # An error from `__iter__` would end a persistent worker, and never reach the user.
             if self._board.fields.loads > self._loads:
@@ -308,7 +309,7 @@ class BatchStream:
                     "make a new loader",
                 )
             self._board.fields.began = worker.crew
-        yield from run.batches()
+        yield from batches
         if worker and not self._board.fields.finished:
             self._board.fields.finished = worker.crew
 
