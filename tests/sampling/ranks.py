@@ -79,6 +79,28 @@ def error_of(call):
     return "no error"
 
 
+def resumed_by_accelerate(workers):
+    """Return the epochs of a run that is restored inside the second, and again after it."""
+    folder = FOLDER / f"accelerate-{distributed.get_world_size()}-{workers}"
+
+    def start(saving=None):
+        if saving:
+            saving.save_state(folder)
+            distributed.barrier()
+        settings = accelerate.DataLoaderConfiguration(use_stateful_dataloader=True)
+        accelerator = accelerate.Accelerator(cpu=True, dataloader_config=settings)
+        loader = accelerator.prepare(make("sampler", workers=workers)[1])
+        if saving:
+            accelerator.load_state(folder)
+        return accelerator, loader
+
+    accelerator, loader = start()
+    epochs = [in_step(loader), in_step(islice(loader, 2))]
+    accelerator, loader = start(accelerator)
+    epochs[1] += in_step(loader)
+    return [*epochs, in_step(start(accelerator)[1])]
+
+
 def under_accelerate(rank, world_size):
     prepare, seen = accelerate.Accelerator(cpu=True).prepare, {}
     for name, options in (("epochs", {}), ("drop_last", {"drop_last": True})):
@@ -97,6 +119,7 @@ def under_accelerate(rank, world_size):
     sampler.load_state_dict(state)
     loader = prepare(loader)
     seen["resumed"] = [in_step(loader), in_step(loader)]
+    seen["stateful"] = [resumed_by_accelerate(workers) for workers in (0, 1)]
     for kind in ("sampler", "stream"):
         twice = prepare(make(kind, rank, world_size)[1])
         seen[f"{kind} twice"] = error_of(lambda loader=twice: list(loader))

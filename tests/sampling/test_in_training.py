@@ -1,4 +1,4 @@
-"""The sampler and the stream in real processes on gloo: alone, and under Accelerate and Lightning."""
+"""The sampler and the stream in real processes on gloo: alone, in Accelerate and in Lightning."""
 
 import json
 import subprocess
@@ -86,6 +86,8 @@ def test_accelerate(run, world_size):
         assert seen["length of drop_last"] == len(seen["drop_last"][0])
         assert seen["skipped"] == epochs[1][2:]
         assert seen["resumed"] == [epochs[1][2:], epochs[2]]
+        for resumed in seen["stateful"]:
+            assert resumed == epochs
         assert ("sharded twice" in seen["sampler twice"]) == (world_size > 1)
         assert ("do not prepare" in seen["stream twice"]) == (world_size > 1)
 

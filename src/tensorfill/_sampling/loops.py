@@ -28,10 +28,13 @@ def _callers(*modules: str) -> Iterator[tuple[str, Any]]:
         frame = frame.f_back
 
 
-def _wraps(wrapper: Any, inner: object) -> bool:
+def _wraps(wrapper: Any, inner: object, depth: int = 6) -> bool:
     """Return whether a loader, or a wrapper of a sampler or a dataset, leads to `inner`."""
+    # The depth is bounded, because a user's dataset may name itself.
+    if wrapper is None or depth == 0:
+        return False
     parts = (getattr(wrapper, name, None) for name in ("batch_sampler", "dataset"))
-    return any(part is inner or (part is not None and _wraps(part, inner)) for part in parts)
+    return any(part is inner or _wraps(part, inner, depth - 1) for part in parts)
 
 
 def accelerate_processes(batches: object) -> int:
@@ -45,6 +48,16 @@ def accelerate_processes(batches: object) -> int:
     if len(counts) > 1:
         raise ShapeError("Accelerate has sharded this loader twice", "prepare it only once")
     return max(counts.values(), default=1)
+
+
+def lend_state_to_shard(sampler: Any) -> None:
+    """Give the sampler's state to the shard that Accelerate is wrapping around it, if it is.
+
+    A StatefulDataLoader sees only the shard, and would resume it in epoch 0.
+    """
+    for method, caller in _callers(_ACCELERATE):
+        if method == "__init__" and vars(caller).get("batch_sampler") is sampler:
+            caller.state_dict, caller.load_state_dict = sampler.state_dict, sampler.load_state_dict
 
 
 def passes_counted(batches: object) -> int | None:

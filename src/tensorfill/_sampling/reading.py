@@ -62,7 +62,7 @@ class Reader:
         self._iterator: Iterator[Any] | None = None
 
     def read(self, count: int, options: Options | None) -> None:
-        """Hold up to `count` more samples. `options` is None while a saved window is being found."""
+        """Hold up to `count` more samples. `options` is None while finding a saved window."""
         if self.has_ended:
             return
         with self._worn():

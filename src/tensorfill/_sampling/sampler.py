@@ -17,7 +17,7 @@ from tensorfill._sampling.options import Options, read_epoch, read_options
 from tensorfill._sampling.states import fingerprint, seal, unseal
 from tensorfill._types import Array
 
-_NOT_PICKLED = ("_epochs", "_start", "_pass", "_ranks", "_is_chosen", "_uncounted")
+_NOT_PICKLED = ("_epochs", "_start", "_pass", "_ranks", "_is_chosen", "_count")
 
 
 class _Start(NamedTuple):
@@ -102,13 +102,6 @@ class BatchSampler:
     drop_last : bool, default False
         Whether to even the ranks' counts by dropping the odd batches, and not by splitting some.
 
-    Attributes
-    ----------
-    drop_last : bool
-        As given. Accelerate reads it.
-    sampler : BatchSampler
-        The sampler itself. Lightning and Accelerate look there for `set_epoch`.
-
     Raises
     ------
     ShapeError
@@ -165,17 +158,32 @@ class BatchSampler:
         self._ranks = self._options.world_size
         # Whether the user has chosen `_start`, and no batch has been taken from it yet.
         self._is_chosen = start != _Start(0)
-        # The epoch, less the number of passes that a loader of Accelerate or Fabric has counted.
-        self._uncounted = 0
+        # The passes that a loader of Accelerate or Fabric had counted when the last one began.
+        self._count: int | None = None
 
     @property
     def drop_last(self) -> bool:
-        """Whether the odd batches are dropped."""
+        """Whether the odd batches are dropped. Accelerate reads it, so as not to repeat any.
+
+        Examples
+        --------
+        >>> tensorfill.BatchSampler([4], max_tokens=8).drop_last
+        False
+        """
+        # This is the only moment at which Accelerate's shard calls the sampler before it is used.
+        loops.lend_state_to_shard(self)
         return self._options.drop_last
 
     @property
     def sampler(self) -> "BatchSampler":
-        """The sampler itself."""
+        """The sampler itself. Lightning and Accelerate look here for `set_epoch`.
+
+        Examples
+        --------
+        >>> batches = tensorfill.BatchSampler([4], max_tokens=8)
+        >>> batches.sampler is batches
+        True
+        """
         return self
 
     def set_epoch(self, epoch: SupportsIndex, *, skip: SupportsIndex | None = None) -> None:
@@ -258,7 +266,7 @@ class BatchSampler:
         run = self._pass or self._plan(self._start, self._ranks)
         if consumed is not None:
             steps = run.first + _read_batches(consumed, "consumed", run.steps, "this pass")
-        elif run.is_exhausted and self._moves_on:
+        elif run.is_exhausted and (self._moves_on or self._count is not None):
             return self._state(run.epoch + 1, ())
         else:
             steps = run.first + run.handed
@@ -354,20 +362,25 @@ class BatchSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         self._ranks = self._find_ranks()
+        count, progress = loops.look_around(self)
+        self._moves_on &= count is None
         self._start = self._next_start()
-        if (count := loops.passes_counted(self)) is not None:
-            if self._is_chosen:
-                self._uncounted = self._start.epoch - count
-            elif self._start.epoch != count + self._uncounted:
-                self._start = _Start(max(count + self._uncounted, 0))
-            self._moves_on = False
-        progress = loops.lightning_progress(self)
+        if count is not None:
+            self._follow_count(count)
         if progress is not None and progress.is_setting_up:
             self._follow_lightning(progress)
         self._pass = run = self._plan(self._start, self._ranks)
         if progress is not None and progress.batches and run.earlier:
             loops.recount_in_lightning(self, len(self) - run.steps)
         return self._batches(run)
+
+    def _follow_count(self, count: int) -> None:
+        """Move on as far as a loader's count has, which starts again in a resumed process."""
+        is_finished = self._pass is not None and self._pass.is_finished
+        passes = count - (self._count or 0) or int(is_finished)
+        if passes and not self._is_chosen:
+            self._start = _Start(max(self._start.epoch + passes, 0))
+        self._count = count
 
     def _follow_lightning(self, progress: loops.LightningProgress) -> None:
         if progress.epoch != self._start.epoch:
