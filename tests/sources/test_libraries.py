@@ -168,6 +168,17 @@ def test_full_like_reads_no_chunk_and_pad_reads_each_once():
     assert sorted(keys) == ["c/0/0", "c/1/0"]
 
 
+def test_vmap_sees_a_like_tensor():
+    torch = library("torch")
+    x = torch.arange(4.0).reshape(2, 2)
+    for new in (
+        lambda row: tf.full_like(row, 1),
+        lambda row: tf.full_like(row, 1, shape=2),
+        lambda row: tf.full(2, [1, 1], row.dtype, like=row),
+    ):
+        assert torch.equal(torch.vmap(lambda row, new=new: new(row).add_(row))(x), x + 1)
+
+
 GRADIENT_CUTTERS = {
     "a value for NumPy": lambda x: tf.fill(np.zeros(2), x),
     "a value for full": lambda x: tf.full(2, x),

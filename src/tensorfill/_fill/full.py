@@ -8,7 +8,7 @@ import numpy as np
 from tensorfill import _native
 from tensorfill._arguments.integers import read_shape
 from tensorfill._arguments.tensors import as_tensor
-from tensorfill._arguments.values import read_any_dtype, read_dtype, read_value
+from tensorfill._arguments.values import dtype_of_operand, read_any_dtype, read_dtype, read_value
 from tensorfill._dispatch.fast_paths import enabled
 from tensorfill._dispatch.kind import Destination, Kind
 from tensorfill._dispatch.owner import Owner, Source
@@ -185,7 +185,8 @@ def _full(
     if order not in ("C", "F"):
         raise ShapeError(f"order is {quote(order)}", "it must be 'C' or 'F'")
     chosen = None if dtype is None else read_any_dtype(dtype)
-    return full_in(find_destination(like, device, dtype), shape, fill_value, chosen, order, cast)
+    destination, beside = find_destination(like, device, dtype), like if device is None else None
+    return full_in(destination, shape, fill_value, chosen, order, cast, beside)
 
 
 @overload
@@ -313,7 +314,7 @@ def _filled_like(
     if order in ("A", "K"):
         strides = owner.strides(x)
         axes = _kept_order(strides, owner.shape(x), len(sizes), order) if strides else "C"
-    return full_in(destination, sizes, fill_value, dtype, axes, cast)
+    return full_in(destination, sizes, fill_value, dtype, axes, cast, x if device is None else None)
 
 
 def _kept_order(strides: Shape, shape: Shape, rank: int, order: str) -> Shape | str:
@@ -350,13 +351,22 @@ def full_in(
     dtype: DType | None,
     order: Shape | str,
     cast: Cast,
+    beside: Any = None,
 ) -> Any:
-    """`order` is "C", "F", or the axes from outermost to innermost."""
+    """`order` is "C", "F", or the axes from outermost to innermost.
+
+    A transform such as vmap that follows the tensor `beside` follows the result too.
+    """
     (kind, device), dtype = destination.kind.defaults_for_full(fill_value, dtype, destination)
     sizes, value = read_constant(shape, fill_value, dtype, cast, kind)
     if not kind.tracing.has_symbolic_sizes:
         sizes = tuple(map(int, sizes))
     if order == "C" or len(sizes) < 2:
+        if beside is not None and kind.tracing.is_intercepted() and find_owner(beside) is kind:
+            result = kind.empty_transformed(beside, sizes, dtype_of_operand(value, kind))
+            if result is not None:
+                kind.backend.fill(result, value)
+                return result
         return kind.backend.full(sizes, value, None, device)
     axes = tuple(reversed(range(len(sizes)))) if isinstance(order, str) else order
     return kind.backend.full(sizes, value, axes if len(axes) == len(sizes) else None, device)
