@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import stat
+import struct
 import subprocess
 import sys
 import textwrap
@@ -17,7 +18,7 @@ import pytest
 from support.footprint import check_python, descriptors, mappings
 
 import tensorfill
-from tensorfill._large import disk
+from tensorfill._large import disk, draft
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +83,53 @@ def test_overwrite_keeps_the_mode_and_leaves_old_mappings_whole(path):
     assert old.sum() == 5000
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert os.listdir(path.parent) == [path.name]
+
+
+ACCESS_ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
+
+
+def share_with_one_user(path, attribute):
+    """Let the owner and one other user read and write, but not the group. Return the list."""
+    no_id = 2**32 - 1
+    entries = [(1, 6, no_id), (2, 6, os.getuid()), (4, 0, no_id), (16, 6, no_id), (32, 0, no_id)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    try:
+        os.setxattr(path, attribute, acl)
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no access control lists")
+    return acl
+
+
+def test_overwrite_keeps_the_access_control_list(path):
+    path.write_bytes(OLD)
+    acl = share_with_one_user(path, ACCESS_ACL)
+    tensorfill.full_file(path, 2, 1, overwrite=True)
+    assert os.getxattr(path, ACCESS_ACL) == acl
+
+
+def test_overwrite_does_not_add_the_folders_access_control_list(path):
+    path.write_bytes(OLD)
+    path.chmod(0o640)
+    share_with_one_user(path.parent, DEFAULT_ACL)
+    tensorfill.full_file(path, 2, 1, overwrite=True)
+    assert ACCESS_ACL not in os.listxattr(path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_the_group_gains_nothing_from_a_list_that_cannot_be_kept(path, monkeypatch):
+    path.write_bytes(OLD)
+    share_with_one_user(path, ACCESS_ACL)
+    monkeypatch.setattr(os, "setxattr", failing(errno.EINVAL))
+    tensorfill.full_file(path, 2, 1, overwrite=True)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_another_group_does_not_get_the_old_groups_rights(path):
+    path.write_bytes(OLD)
+    old = SimpleNamespace(st_mode=0o664, st_uid=-1, st_gid=-1)  # fchown changes nothing for -1.
+    with path.open("rb") as file:
+        draft._inherit_access(file.fileno(), str(path), old)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o644
 
 
 def test_a_new_file_follows_the_umask(path):

@@ -4,12 +4,14 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from tensorfill._large.disk import sync
 
 _DESCRIPTORS = "/proc/self/fd"
+_ACL = "system.posix_acl_access"
 _MAX_SYMBOLIC_LINKS = 40  # Linux follows no more than this.
 # File systems without hard links, such as FAT, refuse a link with one of these.
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
@@ -67,13 +69,36 @@ def _open_unnamed(folder: str) -> BinaryIO | None:
     return None
 
 
-def _inherit_access(descriptor: int, old: os.stat_result) -> None:
+def _inherit_acl(descriptor: int, name: str) -> bool:
+    """Give a file the access control list of the file `name`. Return False if that fails."""
+    if sys.platform != "linux":
+        return True
+    # The folder may have given the new file a list that the old one does not have.
+    with contextlib.suppress(OSError):
+        os.removexattr(descriptor, _ACL)
+    try:
+        acl = os.getxattr(name, _ACL)
+    except OSError:  # The file has no list, or its file system has none.
+        return True
+    try:
+        os.setxattr(descriptor, _ACL, acl)
+    except OSError:
+        return False
+    return True
+
+
+def _inherit_access(descriptor: int, name: str, old: os.stat_result) -> None:
+    """Give a file the owner and the rights of the file `name`, whose status is `old`."""
     # Only root may give a file away, and some file systems have no owners or modes.
     for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with contextlib.suppress(OSError):
             os.fchown(descriptor, owner, group)
+    mode = old.st_mode & 0o777
+    if not _inherit_acl(descriptor, name) or os.fstat(descriptor).st_gid != old.st_gid:
+        # The group's bits were meant for other people, so this group gets what everyone does.
+        mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
     with contextlib.suppress(OSError):
-        os.fchmod(descriptor, old.st_mode & 0o777)
+        os.fchmod(descriptor, mode)
 
 
 def _link_unnamed(descriptor: int, name: str) -> None:
@@ -113,7 +138,7 @@ def draft(path: str, overwrite: bool) -> Iterator[BinaryIO]:
         unnamed = _open_unnamed(folder)
         with unnamed or open(spare, "x+b", buffering=0) as file:
             if old is not None:
-                _inherit_access(file.fileno(), old)
+                _inherit_access(file.fileno(), name, old)
             yield file
             sync(file.fileno())
             # A link, unlike a rename, fails if someone has taken the name in the meantime.
