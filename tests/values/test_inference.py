@@ -1,5 +1,6 @@
 """A dtype that tensorfill chooses never changes an element."""
 
+import datetime
 import functools
 import math
 from fractions import Fraction
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.strategies import same
 
-from tensorfill import FillValueError, UnsupportedError, full
+from tensorfill import FillValueError, UnsupportedError, full, pad_batch
 from tensorfill._dispatch.select import read_tensor
 from tensorfill._values.formats import FORMATS, FloatFormat, IntegerFormat
 from tensorfill._values.inference import choose_dtype, widen_for
@@ -107,3 +108,31 @@ def test_no_element_changes(groups):
         return
     for group in groups:
         assert same(full(2, full(2, group, dtype), group.dtype, cast="exact"), group)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.array([[1, 2], [3, 4]], "M8[ns]").T,
+        np.array([[1, 2]], ">m8[ns]"),
+        np.array([[1, 2]], "m8[M]"),
+        np.array([["12000-01-01", "-0001-01-01"]], "M8[D]"),
+    ],
+)
+def test_a_time_that_python_cannot_hold_does_not_become_a_bare_int(times):
+    objects = pad_batch([times], None, dtype=object).values[0]
+    assert list(map(repr, objects.flat)) == list(map(repr, times.flat))
+
+
+def test_times_beside_objects_keep_their_meaning():
+    dates = np.array(["2020-01-02", "12000-01-01"], "M8[D]")
+    values = pad_batch([dates, np.array([None])], None).values
+    assert list(map(repr, values[0])) == [repr(datetime.date(2020, 1, 2)), repr(dates[1])]
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [("2024-01-01T12+05:30", "2024-01-01T06:30"), ("2024-01-01T12+05:00", "2024-01-01T07")],
+)
+def test_the_chosen_unit_holds_a_zones_minutes(text, utc):
+    assert same(full(1, text, "M8"), np.array([utc], "M8"))

@@ -111,7 +111,7 @@ def convert(
     if (own := without_repeats(values)).size < values.size:
         return np.broadcast_to(convert(own, dtype, cast, read_tensor, name), values.shape)
     if dtype.kind == "O":
-        return values.astype(dtype)
+        return _times_as_objects(values) if source.kind in "mM" else values.astype(dtype)
     if source.names is None and source.kind != "T" and not source.isnative:
         values = values.byteswap().view(source.newbyteorder("="))
         return convert(values, dtype, cast, read_tensor, name)
@@ -132,6 +132,19 @@ def convert(
                 return convert(pairs[..., 0], dtype, cast, read_tensor, name)
     flat = values.ravel().tolist() if source.kind == "O" else values.reshape(-1)
     return _convert_each(flat, values.shape, dtype, cast, read_tensor, name)
+
+
+def _times_as_objects(times: Array) -> Array:
+    """Return Python's dates and durations, and NumPy's scalars for those that Python cannot hold.
+
+    NumPy's own cast makes bare ints of nanoseconds, of months, and of dates past the year 9999.
+    """
+    objects = times.astype(object, order="C")
+    flat, scalars = objects.reshape(-1), times.reshape(-1)
+    for index, each in enumerate(flat):
+        if type(each) is int:
+            flat[index] = scalars[index]
+    return objects
 
 
 def _convert_each(

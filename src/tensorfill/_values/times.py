@@ -77,6 +77,14 @@ def unit_ratio(source: DType, target: DType) -> Fraction | None:
     return None
 
 
+def _without_zone(match: re.Match[str]) -> str:
+    """Return an ISO 8601 time as NumPy reads it, in a unit that is fine enough for UTC too."""
+    if match["fraction"]:
+        return f"{match[1]}.{match['fraction'][:18]}"
+    has_zone_minutes = not (match["zone"] or "Z").endswith(("Z", "00"))
+    return f"{match[1]}:00" if has_zone_minutes and ":" not in match[1] else match[1]
+
+
 def dtype_of(value: Any, kind: type[np.generic]) -> DType:
     """Return the datetime64 or timedelta64 dtype whose unit the value needs.
 
@@ -92,9 +100,7 @@ def dtype_of(value: Any, kind: type[np.generic]) -> DType:
         value = value.decode("latin-1")
     if isinstance(value, str):
         match = re.fullmatch(_ISO, value.strip())
-        value = match and (
-            f"{match[1]}.{match['fraction'][:18]}" if match["fraction"] else match[1]
-        )
+        value = match and _without_zone(match)
     elif isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None)
     return (
