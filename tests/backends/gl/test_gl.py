@@ -313,7 +313,16 @@ def test_other_formats_cannot_be_wrapped(context, make, message):
         gl.wrap(make(context), 2, layout="unpacked")
 
 
-@pytest.mark.parametrize("value", [2**24 + 1, [0.5, -(2**24) - 1], np.array([1, 2**24 + 1], "i4")])
+@pytest.mark.parametrize(
+    "value",
+    [
+        2**24 + 1,
+        [0.5, -(2**24) - 1],
+        np.array([1, 2**24 + 1], "i4"),
+        np.array([1, 2**24 + 1], object),
+        [2**70, 2**24 + 1],
+    ],
+)
 def test_the_default_dtype_changes_no_integer(context, value):
     with pytest.raises(tensorfill.FillValueError, match=r"16777217 would change.*give a dtype"):
         tensorfill.full(2, value, device=context)

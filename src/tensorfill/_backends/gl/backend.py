@@ -16,6 +16,7 @@ from tensorfill._geometry.texture_layout import Layout
 from tensorfill._imports import is_instance
 from tensorfill._types import Array, DType, Shape
 from tensorfill._values.dtypes import is_integer
+from tensorfill._values.encoding import encode_item
 from tensorfill._values.inference import GIVE_A_DTYPE, dtypes_of, split_by_dtype
 from tensorfill._values.losses import find_changed
 from tensorfill._values.nested import read_nested
@@ -44,13 +45,29 @@ def _kinds_of(fill_value: Any) -> set[str]:
     return {dtype.kind for dtype in dtypes_of(values)}
 
 
+def _is_changed_integer(value: Any, dtype: DType) -> bool:
+    if not isinstance(value, int | np.integer):
+        return False
+    try:
+        encode_item(value, dtype, "exact")
+    except FillValueError:
+        return True
+    return False
+
+
 def _check_integers_fit(fill_value: Any, dtype: DType) -> None:
     """A float is rounded to a texture's precision, but an integer that changes is another one."""
     values = read_nested(fill_value, read_tensor, Where("fill_value"))
     for source, part in split_by_dtype(values):
-        if is_integer(source) and (changed := find_changed([part], dtype)) is not None:
+        changed = None
+        if source.kind == "O":  # Integers past 64 bits are objects.
+            objects = part.flat if isinstance(part, np.ndarray) else part
+            changed = next((each for each in objects if _is_changed_integer(each, dtype)), None)
+        elif is_integer(source):
+            changed = find_changed([part], dtype)
+        if changed is not None:
             raise FillValueError(
-                f"{int(changed)} would change in {dtype}, a texture's default dtype",
+                f"{quote(int(changed))} would change in {dtype}, a texture's default dtype",
                 GIVE_A_DTYPE,
                 where=Where("fill_value"),
             )
