@@ -45,7 +45,7 @@ def npy_header(shape: Shape, value: Array) -> bytes:
     except ValueError:
         pass
     name = dtype.name if dtype.names is None else quote(dtype)
-    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file", f"{_advice(value)}")
+    raise UnsupportedError(f"np.load cannot read {name} back from a .npy file", _advice(value))
 
 
 def _advice(value: Array) -> str:

@@ -24,8 +24,8 @@ _DTYPE_BASE_NAMES = ("dtype", "DataType", "ExtensionDtype")
 NUMERIC_FAMILIES = tuple(dict.fromkeys(_FAMILY_OF_TYPE.values()))
 FIXED_SIZE_FAMILIES = (*NUMERIC_FAMILIES, "datetime64", "timedelta64", "str", "bytes", "void")
 ALL_FAMILIES = (*FIXED_SIZE_FAMILIES, "object", "StringDType")
-# A mask on a device is not read back, so in these dtypes any byte but zero selects. PyOpenCL's
-# comparisons give int8.
+# A mask of these dtypes can be used on its device, without being read back. PyOpenCL's comparisons
+# give int8, and its back end checks there that such a mask holds only 0 and 1.
 BYTE_MASKS = (np.dtype(np.bool), np.dtype(np.uint8), np.dtype(np.int8))
 
 

@@ -110,7 +110,7 @@ def parse(text: str) -> tuple[Real, Real]:
         raise FillValueError("is not a number", "write it as in '-1.5e3', 'inf', 'nan' or '1+2j'")
     if rest := text[match.end() :]:
         advice = "write the decimal point as '.' and no commas" if rest[0] == "," else "remove it"
-        raise FillValueError(f"has {rest[:20]!r} after the number", f"{advice}")
+        raise FillValueError(f"has {rest[:20]!r} after the number", advice)
     real, imaginary = match["real"], match["imag"]
     return _parse_real(real) if real else ZERO, _parse_real(imaginary[:-1]) if imaginary else ZERO
 

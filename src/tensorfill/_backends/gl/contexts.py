@@ -164,8 +164,8 @@ def _create_headless() -> Any:
     except Exception as error:  # glcontext raises nothing narrower.
         raise DeviceError(
             f"no headless OpenGL 3.3 context can be made ({error})",
-            "install an EGL driver, such "
-            "as Debian's libegl-mesa0, or pass a moderngl.Context as the device",
+            "install an EGL driver, such as Debian's libegl-mesa0, or pass a moderngl.Context as "
+            "the device",
         ) from error
     finally:
         api.switch_to(before)

@@ -61,7 +61,8 @@ def full(context: Context, shape: Shape, value: Array, layout: Layout) -> Stored
 
 def fill(target: Stored, value: Array) -> None:
     context, texture = target.context, target.texture
-    is_copied = value.ndim == 0 and context.is_software  # Its clears are slower than its copies.
+    # A software renderer clears more slowly than it copies.
+    is_copied = value.ndim == 0 and context.is_software
     if is_copied and (parts := rectangles(target.shape, target.layout, texture.size)):
         storage.write_rectangles(context, texture, _as_stored(value[None], texture.dtype), parts)
     elif value.ndim == 0 and passes.fill_is_exact(context, texture, value):
@@ -72,7 +73,7 @@ def fill(target: Stored, value: Array) -> None:
 
 
 def prepare(target: Stored, value: Array) -> None:
-    """Compiles and probes, so that `fill` need not."""
+    """Try a special value on the driver and build the shader now, so that `fill` need not."""
     context, texture = target.context, target.texture
     if value.ndim == 0 and passes.fill_is_exact(context, texture, value):
         passes.compile_fill(context, texture, target.shape, target.layout)

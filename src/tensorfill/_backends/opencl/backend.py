@@ -76,9 +76,8 @@ class OpenCLBackend(Backend):
     def mask(
         self, shape: Shape, placement: Placement, keep: Array, pad: Array, device: QueueDevice
     ) -> Tensor:
-        views.check_size(
-            device.queue, math.prod(shape) * pad.itemsize
-        )  # Before the host builds it.
+        # A mask that the device cannot hold is refused before the host builds it.
+        views.check_size(device.queue, math.prod(shape) * pad.itemsize)
         return super().mask(shape, placement, keep, pad, device)
 
 
