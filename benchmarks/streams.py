@@ -2,16 +2,17 @@
 
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tensorfill
-from tensorfill._bench.harness import Contest, Row, Unavailable, needed
+from tensorfill._bench.harness import Contender, Contest, Row, Unavailable, needed
 from tensorfill._bench.planning import padding_share, token_lengths
 from tensorfill._types import Array
 
@@ -23,26 +24,31 @@ def _documents(count: int) -> list[Array]:
     return [np.full(size, number, np.int32) for number, size in enumerate(token_lengths(count), 1)]
 
 
-def _packed(count: int) -> Iterator[Contest]:
+def _packed(count: int, rows_at_once: int) -> Iterator[Contest]:
     grain = needed("grain")
     samples = [{"input_ids": tokens} for tokens in _documents(count)]
 
-    def ours() -> list[tuple[Any, ...]]:
-        rows = []
-        for batch in tensorfill.BatchStream(samples, _ROW, packed=True, buffer=1000):
-            row = tensorfill.pack_batch([sample["input_ids"] for sample in batch], length=_ROW)
-            rows.append((row.values, row.positions(), row.segment_ids()))
-        return rows
+    def ours() -> Iterator[tuple[Any, ...]]:
+        stream = iter(tensorfill.BatchStream(samples, _ROW, packed=True, buffer=1000))
+        while ids := [each["input_ids"] for row in islice(stream, rows_at_once) for each in row]:
+            rows = tensorfill.pack_batch(ids, length=_ROW, strategy="in_order")
+            yield rows.values, rows.positions(), rows.segment_ids()
 
-    def theirs(packer: Any) -> list[tuple[Any, ...]]:
+    def theirs(packer: Any) -> Iterator[tuple[Any, ...]]:
         # The documents are in memory, so threads that read ahead would only slow it.
         reading = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
         source = grain.MapDataset.source(samples).to_iter_dataset(reading)
         rows = packer(source, length_struct={"input_ids": _ROW}, num_packing_bins=_GRAIN_ROWS)
         names = ("input_ids", "input_ids_positions", "input_ids_segment_ids")
-        return [tuple(row[name] for name in names) for row in rows]
+        return (tuple(row[name] for name in names) for row in rows)
 
-    def outcome(rows: list[tuple[Any, ...]]) -> list[Array]:
+    def drain(make_rows: Callable[[], Any]) -> Callable[[], Any]:
+        # A training loop keeps no rows, so the timed pass does not. `outcome` makes them again.
+        deque(make_rows(), maxlen=0)
+        return make_rows
+
+    def outcome(make_rows: Callable[[], Any]) -> list[Array]:
+        rows = list(make_rows())
         # The rows differ by design, but each document must be whole, with its own positions.
         tokens, positions = (np.concatenate([row[at].ravel() for row in rows]) for at in (0, 1))
         return [np.bincount(tokens)[1:], np.bincount(tokens, positions)[1:]]
@@ -53,10 +59,11 @@ def _packed(count: int) -> Iterator[Contest]:
     }
     total = token_lengths(count).sum()
     note = ", ".join(
-        f"{name} {1 - total / (len(rows()) * _ROW):.2%}"
+        f"{name} {1 - total / sum(row[0].size for row in rows()):.2%}"
         for name, rows in {"padding": ours, **peers}.items()
     )
-    yield Contest(ours, peers, outcome, note=note)
+    drained: dict[str, Contender] = {name: partial(drain, rows) for name, rows in peers.items()}
+    yield Contest(partial(drain, ours), drained, outcome, note=note)
 
 
 def _padded(count: int) -> Iterator[Contest]:
@@ -138,7 +145,8 @@ def _memory(count: int) -> Iterator[Contest]:
 
 
 ROWS = [
-    Row("BatchStream and pack_batch, 20,000 documents", partial(_packed, 20_000), 6, 3),
+    Row("BatchStream, 20,000 documents packed a row at a time", partial(_packed, 20_000, 1), 6, 3),
+    Row("BatchStream, the same, 8 rows at a time", partial(_packed, 20_000, 8), 6, 3),
     Row("BatchStream, padded, 30,000 documents", partial(_padded, 30_000), max_rounds=3),
     Row("BatchStream, a state at every step, padded", partial(_state, False), 0.95),
     Row("BatchStream, a state at every step, short batches", partial(_state, True), 0.95),

@@ -68,6 +68,7 @@ def test_a_pass_keeps_every_promise(options, size):
         assert 1 <= len(batch) <= (options["max_items"] or size)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(OPTIONS, st.floats(0, 0.4)), min_size=1, max_size=3), OPTIONS)
 def test_any_chain_of_resumes_holds_each_sample_once(legs, last):
     samples = SAMPLES[:120]

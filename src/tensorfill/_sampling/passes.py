@@ -27,7 +27,10 @@ State = dict[str, Any]
 
 def _at(state: State, step: int, wait: int) -> State:
     """Return the state after `step` steps of its window. Other workers take the next `wait`."""
-    return {**state, "step": step, "wait": wait, "check": step * 65_537 + wait + 1}
+    # This runs at every step, and a copy that gains no key is the quickest way.
+    moved = state.copy()
+    moved["step"], moved["wait"], moved["check"] = step, wait, step * 65_537 + wait + 1
+    return moved
 
 
 def first_state(epoch: int) -> State:
@@ -91,9 +94,9 @@ class Pass:
         self.epoch: int = state["epoch"]
         self.is_finished = False
 
-    @property
     def state(self) -> State:
-        return _at(*self._place)
+        state, step, wait = self._place
+        return _at(state, step, wait)
 
     def _plan(
         self, reader: Reader, number: int, start: int, options: Options, buffer: int
@@ -113,7 +116,7 @@ class Pass:
         window = {"number": number, "steps": plan.steps, "is_last": reader.has_ended, **found_by}
         window |= {"options": options.stored(), "buffer": buffer}
         state = seal(_KIND, {"epoch": self.epoch, "window": window})
-        return state | {"worker": previous["worker"], "source": source_state}, plan
+        return _at(state | {"worker": previous["worker"], "source": source_state}, 0, 0), plan
 
     def _first_window(self, reader: Reader) -> tuple[State, WindowPlan, int]:
         """Return the window to start in, and the first step to take from it."""

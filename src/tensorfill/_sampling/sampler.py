@@ -38,13 +38,17 @@ class _Pass:
     items: Array | None  # Those that the earlier legs have left, or None for all.
     epochs: Epochs
     first: int
-    handed: int = 0  # In steps.
-    is_finished: bool = False  # The last batch has been handed out.
-    is_exhausted: bool = False  # The loop has also asked for one more.
+    handed: int = 0
+    per_step: int = 1  # Under Accelerate the sampler hands out the batches of all processes.
+    is_exhausted: bool = False  # Whether the loop has asked for a batch after the last.
 
     @property
     def steps(self) -> int:
         return self.epochs.batches_per_rank - self.first
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_exhausted or 0 < self.handed == self.steps * self.per_step
 
 
 def _stored(legs: Sequence[Leg]) -> list[dict[str, Any]]:
@@ -269,7 +273,7 @@ class BatchSampler:
         elif run.is_exhausted and (self._moves_on or self._count is not None):
             return self._state(run.epoch + 1, ())
         else:
-            steps = run.first + run.handed
+            steps = run.first + run.handed // run.per_step
         return self._state(run.epoch, (*run.earlier, *[Leg(run.options, steps)] * (steps > 0)))
 
     def _state(self, epoch: int, legs: Sequence[Leg]) -> dict[str, Any]:
@@ -406,12 +410,10 @@ class BatchSampler:
         rank, world_size = self._options.rank, self._options.world_size
         own = slice(run.first * ranks + rank, None, world_size)
         bounds = zip(starts[own].tolist(), stops[own].tolist(), strict=True)
-        per_step, steps = ranks // world_size, run.steps
-        for number, (start, stop) in enumerate(bounds, 1):
-            run.handed = number // per_step
-            run.is_finished = run.handed == steps
+        run.per_step = ranks // world_size
+        for run.handed, (start, stop) in enumerate(bounds, 1):
             yield items[start:stop].tolist()
-        run.is_finished = run.is_exhausted = True
+        run.is_exhausted = True
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle names no private class, so that it still loads after one has moved.

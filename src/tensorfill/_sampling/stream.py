@@ -192,7 +192,7 @@ class BatchStream:
                 "save the state of torchdata's StatefulDataLoader",
                 "give num_workers=0",
             )
-        return dict(self._start) if self._pass is None else self._pass.state
+        return dict(self._start) if self._pass is None else self._pass.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go to a saved position, so that the next pass is the rest of that epoch.
