@@ -134,6 +134,7 @@ FAST_PATHS = {
     "_backends.cpu.backend.CpuKind.try_fill_copy": lambda: _copy(np.zeros(2)),
     "_backends.torch.kind.TorchKind.try_fill_copy": lambda: _copy(torch.zeros(2)),
     "_backends.torch.autograd.try_masked_copy": lambda: _copy(_tracked()),
+    "_backends.torch.autograd.try_masked_write": lambda: fill(_tracked() * 2, 1, where=[True]),
     "_backends.torch.autograd.try_write_tracked": lambda: fill(_tracked() * 2, 1),
     "_backends.torch.autograd.try_filled_copy": lambda: fill(
         _tracked(), 1, where=np.int8([1]), copy=True

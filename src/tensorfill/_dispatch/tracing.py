@@ -38,6 +38,10 @@ class Tracing:
         """Whether copying the values of `x` to the host would lose a gradient or a trace."""
         return self.is_traced(x)
 
+    def requires_grad(self, x: Tensor) -> bool:
+        """A test that is quicker than `is_live`, by which a fast path may give up early."""
+        return False
+
     def is_host(self, device: Device) -> bool:
         """Whether a new tensor for `device` may now be computed in host memory."""
         return not self.has_operators

@@ -73,7 +73,7 @@ class OnCopy(InPlace):
 
 def start_fill(x: Any, copy: Any, mask_shape: Shape = ()) -> InPlace:
     """With `copy`, the result has the shape to which `x` and `mask_shape` broadcast."""
-    if not isinstance(copy, bool | np.bool):
+    if copy is not False and not isinstance(copy, bool | np.bool):
         raise ShapeError(f"is {quote(copy)}", "give True or False", where=Where("copy"))
     if not copy:
         return InPlace(owner_of(x), x)

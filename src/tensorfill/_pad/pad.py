@@ -217,7 +217,7 @@ def _try_pad_on_host(
     kind: Kind, x: Tensor, pad_width: Any, fill_value: Any, cast: Cast
 ) -> Tensor | None:
     """The fast path for a framework's dense host memory, a number and widths without crops."""
-    source = route_input(kind, x)[1]
+    source = x if kind.tracing.requires_grad(x) else route_input(kind, x)[1]
     if source is x or not source.flags.c_contiguous:
         return None
     value = _native.try_value(fill_value, source.dtype, cast)

@@ -148,6 +148,7 @@ def test_a_view_that_autograd_refuses_is_not_written():
     with pytest.raises(tf.TargetError, match="view"):
         tf.fill(base.unbind()[0], 0, where=MASK)
     assert torch.equal(base, leaf() * 2)
+    assert base._version == 0
 
 
 @pytest.mark.parametrize("copy", [False, True])

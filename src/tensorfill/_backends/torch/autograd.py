@@ -21,13 +21,12 @@ from tensorfill._backends.cpu.fill import try_select
 from tensorfill._backends.torch import memory, private, tensors
 from tensorfill._backends.torch.tracing import TRACING
 from tensorfill._dispatch.selections import Masked, Selection, mask_condition
-from tensorfill._errors import TargetError
 from tensorfill._geometry.borders import EdgeMode, border_sources, source_indices
 from tensorfill._geometry.regions import interior, memory_order, padded_shape, without_repeats
 from tensorfill._types import Array, Operand, Shape, Tensor, Widths
 
-# A fill in place and a constant pad are one operator of torch. With fewer elements than this, that
-# is over sooner than a Function in Python.
+# A constant pad is one operator of torch. With fewer elements than this, that is over sooner than a
+# Function in Python.
 MIN_ELEMENTS = 1 << 15
 # The indices of a wider padding are too large to keep, and take little of its time.
 _MAX_CACHED_WIDTH = 4096
@@ -40,8 +39,9 @@ def _view(x: Tensor) -> Array | None:
 
 
 def _tracked_view(x: Tensor, min_elements: int) -> Array | None:
-    is_large = x.requires_grad and not private.is_intercepted() and x.numel() >= min_elements
-    return tensors.READER.view(x, False) if is_large else None
+    # A traced size is no int, and comparing it would tie the graph to its value.
+    is_large = x.requires_grad and type(count := x.numel()) is int and count >= min_elements
+    return _view(x) if is_large else None
 
 
 def _new(shape: Shape, like: Array, axes: Shape | None) -> Array:
@@ -142,20 +142,27 @@ def try_masked_copy(x: Tensor, value: Array, where: Any) -> Tensor | None:
     return memory.as_tensor(staged) if try_select(staged, source, value, mask) else None
 
 
+def try_masked_write(x: Tensor, value: Array, where: Any) -> bool:
+    """The fast path of `fill`, for a CPU tensor that is computed from one that requires grad."""
+    mask: Any = tensors.READER.view(where, False) if type(where) is torch.Tensor else where
+    if mask is None or x.is_leaf or private.views_a_leaf(x):
+        return False
+    return _native.can_fill(_view(x), value, mask) and try_write_tracked(x, value, Masked(mask))
+
+
 def try_write_tracked(x: Tensor, value: Operand, selection: Selection) -> bool:
-    """The fast path of a fill in place, for a large CPU tensor that requires grad."""
-    target = _tracked_view(x, MIN_ELEMENTS)
+    """The fast path of a fill in place, for a CPU tensor that requires grad."""
+    target = _tracked_view(x, 0)
     if target is None or (kept := _kept(selection, value)) is None:
         return False
     if np.may_share_memory(value, target):
         value = value.copy()
     if not torch.is_grad_enabled():
         torch.autograd.graph.increment_version(x)
+    elif private.may_be_written(x):
+        _apply(x, (x, _zeroing(kept, target.shape)))
     else:
-        try:  # Autograd refuses some views, and must do so before any byte is written.
-            _apply(x, (x, _zeroing(kept, target.shape)))
-        except RuntimeError as error:
-            raise TargetError(f"torch cannot write this tensor: {error}") from error
+        return False
     kept.write(CPU, HOST.tracing, target, value)
     return True
 

@@ -69,6 +69,8 @@ class TorchKind(Kind):
 
     def try_fill(self, x: Tensor, value: Array, where: Any) -> bool:
         array = None if x.is_inference() else tensors.host_view(x)
+        if array is None:
+            return x.requires_grad and autograd.try_masked_write(x, value, where)
         if type(where) is torch.Tensor and (where := tensors.READER.view(where, False)) is None:
             return False
         if not _native.can_fill(array, value, where):

@@ -90,6 +90,17 @@ def refuses_other_dtype(x: Tensor) -> bool:
     return has_kernel is not None and not has_kernel("aten::view.dtype", "FuncTorchBatched")
 
 
+def may_be_written(x: Tensor) -> bool:
+    """Whether autograd is sure to allow a write. It refuses some views, as those of `split`."""
+    if base_of(x) is None:
+        return True
+    origin_of, plain = (
+        _find("_C._autograd._get_creation_meta"),
+        _find("_C._autograd.CreationMeta.DEFAULT"),
+    )
+    return _HAS_BASE and origin_of is not None and bool(origin_of(x) == plain)
+
+
 def views_a_leaf(x: Tensor) -> bool:
     """Without this, torch itself refuses the write, with a message that names no way out."""
     base = x._base if _HAS_BASE else None

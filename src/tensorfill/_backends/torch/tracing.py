@@ -24,6 +24,9 @@ class TorchTracing(Tracing):
     def is_live(self, x: Tensor) -> bool:
         return tensors.is_live(x)
 
+    def requires_grad(self, x: Tensor) -> bool:
+        return bool(x.requires_grad)
+
     def is_host(self, device: Device) -> bool:
         return memory.real_device(device) is memory.CPU and not private.is_intercepted()
 
