@@ -150,7 +150,7 @@ class TorchKind(Kind):
 
     def padded_axes(self, x: Tensor) -> Shape | None:
         """As in F.pad, channels that come last stay last."""
-        return memory.channels_last_axes(x)
+        return memory.channels_last_axes(x) if x.ndim > 3 else None
 
     def allocate(self, shape: Shape, dtype: DType, device: Device, axes: Shape | None) -> Tensor:
         return memory.empty(shape, dtype, device, axes)

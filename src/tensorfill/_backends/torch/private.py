@@ -56,6 +56,7 @@ is_hooking_frames: Callable[[], Any] = (
     _find("_C._dynamo.eval_frame.get_eval_frame_callback") or _always
 )
 _is_transforming: Callable[[], bool] = _find("_C._are_functorch_transforms_active") or _always
+is_jit_tracing: Callable[[], bool] = _find("_C._is_tracing") or torch.jit.is_tracing
 _HAS_BASE = _find("Tensor._base") is not None
 _unsafe_view = _find("ops.aten._unsafe_view.default")
 

@@ -84,7 +84,7 @@ def check_readable(x: Tensor) -> None:
 
 def check_storage(x: Tensor) -> None:
     """Torch's own kernels would go past the end of a storage that was shrunk, as FSDP does."""
-    if not torch.jit.is_tracing() and READER.outgrows_storage(x):
+    if not private.is_jit_tracing() and READER.outgrows_storage(x):
         raise TargetError("the tensor's storage was freed or shrunk", "resize the storage first")
 
 
