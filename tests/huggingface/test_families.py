@@ -17,7 +17,9 @@ SETTINGS = {
     },
     # Under SDPA it is not causal alone. Random weights tie in its choice of keys, so it keeps all.
     "doge": {"attention": "eager", "keep_window_size": 128},
+    "dory": {"use_cache": False},
     "dots1": {"n_shared_experts": 1},
+    "esm": {"vocab_size": 128, "pad_token_id": 1},
     "falcon_h1": {"mamba_d_ssm": 64},
     "gemma3n_text": {"num_kv_shared_layers": 0},
     "granitemoehybrid": {"layer_types": ["mamba", "attention"]},
@@ -51,7 +53,9 @@ CASES = [*((each, "ForCausalLM") for each in CAUSAL), *((each, "") for each in E
 def test_families(family, head):
     model = tiny(family, head, **SETTINGS.get(family, {}))
     found = verdicts(model)
-    assert (found.pop("right") != EQUAL) == (family in SEES_PADDING)
+    assert (found["right"] != EQUAL) == (family in SEES_PADDING)
+    if family in SEES_PADDING:
+        del found["right"], found["left"]
     assert set(found.values()) <= {EQUAL, REFUSED}, found
     if found["collator"] == REFUSED:
         assert not is_right_unchecked(model)

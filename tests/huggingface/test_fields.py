@@ -242,3 +242,28 @@ def test_a_pretrained_chat_model_learns_only_its_answers():
             PaddingCollator(tokenizer, labels_from_inputs=True),
         ):
             torch.testing.assert_close(model(**collate(samples)).loss, alone, rtol=1e-4, atol=0)
+
+
+def test_labels_under_a_samples_own_padding_do_not_count(model, collate):
+    padded = [[*ids, 1, 1] for ids in DOCUMENTS]
+    masks = [[int(id != 1) for id in ids] for ids in padded]
+    assert_loss(
+        model, collate({"input_ids": padded, "labels": padded, "attention_mask": masks}), ALONE
+    )
+
+
+def test_padding_on_the_left_is_right_or_refused():
+    tokenizer = word_tokenizer(padding_side="left")
+    for family in ("bart", "rwkv"):
+        with pytest.raises(UnsupportedError, match=r"padded on the left.*pad them on the right"):
+            PaddingCollator(tokenizer, model=tiny(family))
+    for family in ("bloom", "roberta"):
+        model = tiny(family)
+        assert_loss(
+            model, PaddingCollator(tokenizer, model=model, labels_from_inputs=True)(ALONE), ALONE
+        )
+    model = tiny("gpt2", "ForSequenceClassification", pad_token_id=1)
+    alone = torch.cat([model(torch.tensor([ids])).logits for ids in DOCUMENTS])
+    torch.testing.assert_close(
+        model(**PaddingCollator(tokenizer, model=model)(ALONE)).logits, alone
+    )

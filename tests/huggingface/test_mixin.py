@@ -234,3 +234,82 @@ def test_bad_set_ups(tmp_path):
     two_devices = mock.patch.object(transformers.TrainingArguments, "n_gpu", 2)
     with two_devices, pytest.raises(UnsupportedError, match=r"DataParallel.*torchrun"):
         make(packed=True)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"auto_find_batch_size": True}, {"train_sampling_strategy": "sequential"}]
+)
+def test_options_that_a_budget_cannot_honour(tmp_path, setting):
+    with pytest.raises(UnsupportedError, match=next(iter(setting))):
+        Trainer(tiny("llama"), arguments(tmp_path, **setting))
+
+
+def test_another_collator_never_loses_a_mask(tmp_path):
+    collate = transformers.DataCollatorForLanguageModeling(word_tokenizer(), mlm=False)
+    for samples, reason in (
+        (with_answers(SAMPLES)[0], "completion_mask"),
+        ([{"x": 1}], "no input"),
+    ):
+        options = {"lengths": [1] * len(samples)}
+        with pytest.raises(UnsupportedError, match=f"{reason}.*remove_unused_columns=False"):
+            Trainer(tiny("llama"), arguments(tmp_path), collate, samples, **options).train()
+
+
+@both_ways
+def test_a_causal_model_generates_what_it_would_alone(tmp_path, packed):
+    model, kind = tiny("gpt2", pad_token_id=1), transformers.Seq2SeqTrainingArguments
+    settings = arguments(tmp_path, kind, predict_with_generate=True)
+    trainer = Seq2SeqTrainer(model, settings, processing_class=word_tokenizer(), packed=packed)
+    predicted = trainer.predict(SAMPLES[:6], max_new_tokens=3).predictions
+    for row, sample in zip(predicted, SAMPLES[:6], strict=True):
+        (alone,) = model.generate(torch.tensor([sample["input_ids"]]), max_new_tokens=3)
+        assert row[(row != 1) & (row != -100)].tolist() == alone[alone != 1].tolist()
+
+
+def test_the_tokenizers_special_ids_count_before_training(tmp_path):
+    tokenizer, settings = word_tokenizer(pad_token="w9", eos_token="w9"), arguments(tmp_path)
+    options = {"train_dataset": [{"input_ids": [5, 6, 9]}], "processing_class": tokenizer}
+    trainer = Trainer(tiny("llama", pad_token_id=9), settings, packed=True, **options)
+    assert next(iter(trainer.get_train_dataloader()))["labels"].tolist() == [[-100, 6, 9]]
+    model = tiny("llama", "ForSequenceClassification", pad_token_id=3)
+    loss = Trainer(model, settings, processing_class=word_tokenizer()).evaluate(CLASSES)[
+        "eval_loss"
+    ]
+    assert loss == pytest.approx(mean_of_samples(model, CLASSES).item(), 1e-4)
+
+
+def test_a_step_of_a_model_that_points_at_spans(tmp_path):
+    samples = [each | {"start_positions": 0, "end_positions": 1} for each in SAMPLES]
+    model = tiny("bert", "ForQuestionAnswering")
+    trainer = Trainer(model, arguments(tmp_path, **ONE_STEP), None, samples, max_tokens=96)
+    loss = trainer.evaluate(samples)["eval_loss"]
+    assert loss == pytest.approx(mean_of_samples(model, samples).item(), 1e-4)
+    assert_one_step(trainer, samples, mean_of_samples)
+
+
+def test_a_step_of_ones_own_module_around_a_model(tmp_path):
+    class Wrapper(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = tiny("llama")
+
+        def forward(self, input_ids, attention_mask, labels):
+            return self.inner(input_ids, attention_mask, labels=labels)
+
+    trainer = Trainer(Wrapper(), arguments(tmp_path, **ONE_STEP), None, SAMPLES, max_tokens=64)
+    assert_one_step(trainer, SAMPLES, lambda model, samples: loss_alone(model.inner, samples))
+
+
+def test_images_keep_the_batch_size(tmp_path):
+    model = tiny("vit", "ForImageClassification", image_size=4, patch_size=2)
+    images = [{"pixel_values": torch.ones(3, 4, 4), "labels": 0}] * 16
+    loader = Trainer(model, arguments(tmp_path), None, images).get_train_dataloader()
+    assert [len(batch["labels"]) for batch in loader] == [8, 8]
+
+
+def test_outputs_without_a_row_for_each_sample_stay_whole(tmp_path):
+    model = tiny("mixtral", output_router_logits=True, depth=1)
+    logits, *_, (routed,) = (
+        Trainer(model, arguments(tmp_path)).predict(SAMPLES[:4]).predictions[-2:]
+    )
+    assert len(routed) == logits.shape[0] * logits.shape[1]

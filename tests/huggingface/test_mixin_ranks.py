@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from huggingface.ranks import SAMPLES, STEPS, WAYS
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]

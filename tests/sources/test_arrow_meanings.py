@@ -172,3 +172,8 @@ def test_a_shuffled_column_without_the_private_indices():
 def test_polars_with_a_chunk_for_each_row():
     column = pl.concat([pl.Series([[row] * (row % 3 + 1)]) for row in range(20)], rechunk=False)
     assert tf.pad_batch(column).values.tolist() == tf.pad_batch(column.to_list()).values.tolist()
+
+
+def test_a_scalar_of_text_is_not_its_bytes():
+    with pytest.raises(tensorfill.FillValueError, match="StringScalar, not a number"):
+        tensorfill.full(2, pa.scalar("7"), "int32")

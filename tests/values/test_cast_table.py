@@ -340,3 +340,9 @@ def test_whole_arrays_convert_as_their_elements_do(pair, cast):
 def test_a_trailing_nul_counts_toward_a_length():
     with pytest.raises(FillValueError, match="length 3"):
         full(2, np.array(["", "aa\0"], "T"), "U2")
+
+
+def test_a_record_with_the_same_fields_in_another_order():
+    record = np.array((1, 2), [("b", "i4"), ("a", "i4")])
+    with pytest.raises(tensorfill.FillValueError, match="in another order"):
+        tensorfill.full(1, record, [("a", "i4"), ("b", "i4")])

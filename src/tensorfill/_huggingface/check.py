@@ -84,6 +84,8 @@ def shifts_labels(model: Model) -> bool:
         return True
     if not models.predicts_next_tokens(model):
         return False
+    if models.is_closed_wrapper(model):  # It may need other inputs, and nearly all such do shift.
+        return True
 
     def ignores_the_first(probe: Probe) -> bool:
         *ids, other = probe.tokens(5)

@@ -42,18 +42,28 @@ def attention_of(model: Model) -> str:
     return str(setting(model, "_attn_implementation", "eager"))
 
 
+def _parameters(model: Model) -> list[inspect.Parameter]:
+    # The method of the class is asked, because trainers put wrappers on the instance.
+    method = getattr(type(model), "forward", None)
+    return [] if method is None else list(inspect.signature(method).parameters.values())[1:]
+
+
+def is_closed_wrapper(model: Model) -> bool:
+    """Whether this is a user's own module around the model, which takes only what it names."""
+    kinds = {each.kind for each in _parameters(model)}
+    is_open = inspect.Parameter.VAR_KEYWORD in kinds or inspect.Parameter.VAR_POSITIONAL in kinds
+    return not is_open and core_of(model) is not model
+
+
 def forward_names(model: Model) -> frozenset[str]:
     """Return the inputs that the model's `forward` names."""
-    # The method of the class is asked, because trainers put wrappers on the instance.
-    methods = [getattr(type(each), "forward", None) for each in (model, core_of(model))]
-    found = [inspect.signature(each).parameters.values() for each in methods if each is not None]
-    named = (x for each in found for x in each if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL))
-    return frozenset(each.name for each in named) - {"self"}
+    found = _parameters(model) + ([] if is_closed_wrapper(model) else _parameters(core_of(model)))
+    return frozenset(x.name for x in found if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL))
 
 
 def takes_any_keyword(model: Model) -> bool:
-    parameters = inspect.signature(type(core_of(model)).forward).parameters.values()
-    return any(each.kind is each.VAR_KEYWORD for each in parameters)
+    is_open = any(each.kind is each.VAR_KEYWORD for each in _parameters(core_of(model)))
+    return is_open and not is_closed_wrapper(model)
 
 
 def is_encoder_decoder(model: Model) -> bool:

@@ -20,8 +20,10 @@ from tensorfill._huggingface.fields import (
     read_documents,
     read_tokens,
 )
+from tensorfill._huggingface.inputs import find_recipe
 from tensorfill._huggingface.labels import IGNORED_LABEL, holds_sequences_of_numbers, sample_rank
 from tensorfill._huggingface.models import Model
+from tensorfill._imports import is_instance
 from tensorfill._types import Array, Tensor
 
 _WHISPER_START = "<|startoftranscript|>"
@@ -33,10 +35,10 @@ def _on_host(x: Tensor) -> Array:
     return array
 
 
-def check_single_documents(columns: dict[Any, Any]) -> None:
-    """Refuse a sample that is several documents, which would see each other in one row."""
+def check_single_documents(columns: dict[Any, Any]) -> bool:
+    """Refuse a sample of several documents. Return whether some sample's mask marks padding."""
     if columns.keys().isdisjoint(BOUNDARIES):
-        return
+        return False
     ids = read_tokens(columns["input_ids"], "input_ids")
     # Positions with several axes describe images, and say nothing of documents.
     is_flat = "position_ids" not in columns or sample_rank(columns["position_ids"]) == 1
@@ -49,6 +51,12 @@ def check_single_documents(columns: dict[Any, Any]) -> None:
             where=Where("item", (int(sample),), field=(documents.split_by,)),
         )
     columns.pop("seq_lengths", None)
+    return documents is not None
+
+
+def has_a_label_for_each_id(columns: dict[Any, Any]) -> bool:
+    labels, ids = (read_tokens(columns[name], name).extents(0) for name in ("labels", "input_ids"))
+    return np.array_equal(labels, ids)
 
 
 def mask_pad_runs(columns: dict[Any, Any], pad_id: int | None) -> None:
@@ -144,15 +152,23 @@ def apply_loss_masks(batch: dict[str, Any], columns: dict[Any, Any], kept: Conta
         )
 
 
-def start_after_padding(batch: dict[str, Any], model: Model) -> None:
-    """For a causal model, make a sample that follows padding begin as it would alone."""
+def check_left_padding(model: Model) -> None:
+    """A model that takes no positions may count them from the row's start, or carry a state."""
+    if is_instance(model, "torch.nn:Module") and not models.is_encoder_decoder(model):
+        names = models.forward_names(model)
+        if "input_ids" in names and "position_ids" not in names:
+            find_recipe(model, "left")
+
+
+def start_after_padding(batch: dict[str, Any], model: Model, is_causal: bool) -> None:
+    """Make a sample that follows padding begin as it would alone."""
     if (mask := batch.get("attention_mask")) is None or mask.ndim != 2 or not mask.shape[1]:
         return
     if (flags := _on_host(mask))[:, 0].all():
         return
     is_real = flags != 0
     counts = is_real.cumsum(1)
-    if "labels" in batch and batch["labels"].shape == mask.shape:
+    if is_causal and "labels" in batch and batch["labels"].shape == mask.shape:
         # The first token's label would be predicted from a pad.
         fill(batch["labels"], IGNORED_LABEL, where=is_real & (counts == 1) & ~is_real[:, :1])
     takes_positions = model is None or "position_ids" in models.forward_names(model)

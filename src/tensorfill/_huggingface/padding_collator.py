@@ -89,7 +89,8 @@ class PaddingCollator:
         value of `input_values`.
     model : model, optional
         If it has ``prepare_decoder_input_ids_from_labels``, that gives `decoder_input_ids`. Its
-        `problem_type` says whether a sample's several labels are classes or tokens.
+        `problem_type` says whether a sample's several labels are classes or tokens. Padding on
+        the left gives it `position_ids`, and a model that takes none is checked as for packing.
     labels_from_inputs : bool, default False
         For a causal model: samples without `labels` get their `input_ids`, with -100 over padding.
         A real token that equals the pad id stays a label. Padding on the left adds
@@ -103,7 +104,8 @@ class PaddingCollator:
     FillValueError
         The tokenizer has no pad token.
     ShapeError, UnsupportedError
-        As for `Collator`. In a call: a sample is several documents, which need `PackingCollator`.
+        As for `Collator`, or padding on the left would change the model's outputs. In a call:
+        a sample is several documents, which need `PackingCollator`.
 
     Examples
     --------
@@ -126,6 +128,13 @@ class PaddingCollator:
         labels_from_inputs: bool = False,
         **collator_options: Unpack[PaddingOptions],
     ) -> None:
+        self._set_up(tokenizer, model, labels_from_inputs, **collator_options)
+        if self._options.get("side", getattr(self._text, "padding_side", "right")) == "left":
+            padded_rules.check_left_padding(model)
+
+    def _set_up(
+        self, tokenizer: Any, model: Any, labels_from_inputs: bool, **collator_options: Any
+    ) -> None:
         self.tokenizer, self._model, self._labels_from_inputs = tokenizer, model, labels_from_inputs
         self._given: dict[str, Any] = dict(collator_options)
         self._options = dict(self._given)
@@ -133,6 +142,8 @@ class PaddingCollator:
         self._masks = self._options.pop("masks", None) or {}
         self._collators: dict[_Form, Collator] = {}
         self._is_causal = labels_from_inputs or models.predicts_next_tokens(model)
+        self._is_seq2seq = models.is_encoder_decoder(model)
+        self._needs_positions = self._is_causal or (model is not None and not self._is_seq2seq)
         if hasattr(self._text, "pad_token_id"):
             self._pad_id()
         # Building a collator now reports a wrong option before any worker starts.
@@ -178,15 +189,18 @@ class PaddingCollator:
         return {"tokenizer": self.tokenizer, **named, **self._given}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        PaddingCollator.__init__(self, **state)
+        self._set_up(**state)
 
     @untraced_with(*DEFAULTS)
     def __call__(self, samples: Any) -> ModelBatch:
         columns, copies_inputs = self._read_columns(samples)
         has_ids = "input_ids" in columns or "decoder_input_ids" in columns
         ids_rank = sample_rank(columns["input_ids"]) if "input_ids" in columns else 0
+        masks_labels = copies_inputs
         if ids_rank == 1:
-            padded_rules.check_single_documents(columns)
+            is_padded = padded_rules.check_single_documents(columns)
+            if is_padded and self._is_causal and sample_rank(columns.get("labels", [0])) == 1:
+                masks_labels = padded_rules.has_a_label_for_each_id(columns)
             if copies_inputs and "attention_mask" not in columns:
                 padded_rules.mask_pad_runs(columns, models.pure_pad_id(self._text))
         if "labels" in columns and "input_features" in columns:
@@ -211,9 +225,9 @@ class PaddingCollator:
                 error.add_note("The labels are not all integers, so they are not taken for tokens.")
             raise
         if form.label_rank:
-            self._finish_labels(batch, columns, copies_inputs)
-        if self._is_causal and ids_rank == 1:
-            padded_rules.start_after_padding(batch, self._model)
+            self._finish_labels(batch, columns, masks_labels)
+        if self._needs_positions and ids_rank == 1:
+            padded_rules.start_after_padding(batch, self._model, self._is_causal)
         return as_result(batch, is_worker)
 
     def _label_rank(self, columns: dict[Any, Any]) -> int:
@@ -224,7 +238,7 @@ class PaddingCollator:
 
     def _finish_labels(self, batch: dict[str, Any], columns: dict[Any, Any], are_ids: bool) -> None:
         is_named = any(name in self._fill_values for name in LABEL_NAMES)
-        if not (self._is_causal or is_named or models.is_encoder_decoder(self._model)):
+        if not (self._is_causal or is_named or self._is_seq2seq):
             padded_rules.check_not_multi_hot(batch, columns)
         if are_ids and "attention_mask" in columns:  # The samples may be padded already.
             fill(batch["labels"], IGNORED_LABEL, where=batch["attention_mask"] == 0)

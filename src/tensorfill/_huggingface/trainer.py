@@ -17,7 +17,8 @@ from tensorfill._arguments.integers import read_limit
 from tensorfill._errors import ShapeError, UnsupportedError
 from tensorfill._huggingface import models, trainer_collators
 from tensorfill._huggingface.fields import KNOWN_FIELDS
-from tensorfill._huggingface.labels import IGNORED_LABEL
+from tensorfill._huggingface.labels import IGNORED_LABEL, LABEL_NAMES
+from tensorfill._huggingface.spans import hiding_padding
 from tensorfill._huggingface.trainer_collators import BudgetPacker
 from tensorfill._imports import load
 from tensorfill._sampling.lengths import read_item_lengths
@@ -54,7 +55,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
     Parameters
     ----------
     *arguments, **options
-        Those of the trainer. ``per_device_train_batch_size`` has no effect.
+        Those of the trainer. ``per_device_train_batch_size`` limits only images and spectrograms.
     max_tokens : int, default 8192
         The most positions in one process's batch.
     packed : bool, default False
@@ -68,8 +69,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
     ShapeError
         A sample is over `max_tokens`, or a checkpoint is of other data.
     UnsupportedError
-        The model cannot be packed, `data_collator` does not suit `packed`, or one process has
-        several devices.
+        The model cannot be packed, `data_collator` does not suit `packed`, an option of the
+        trainer conflicts with a budget, or one process has several devices.
 
     Examples
     --------
@@ -102,7 +103,13 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         if given is not None:
             trainer_collators.check_suits(given, self._is_packed)
         super().__init__(*arguments, **options)
-        self._check_one_device()
+        self._check_arguments()
+        self._has_own_collator = given is None or self._is_packed
+        tokenizer = getattr(self.processing_class, "tokenizer", self.processing_class)
+        if hasattr(tokenizer, "pad_token_id") and hasattr(self.model, "config"):
+            # Trainer does this only in `train`. A classifier finds its last token by the config's
+            # pad id, and the packer reads there which id ends a text.
+            load("transformers.trainer_utils:align_special_tokens")(self.model, tokenizer)
         # Every batch's loss is a mean over its own items, which `training_step` then weights.
         # Trainer would instead guess from a signature whether the model divides by a count.
         self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
@@ -119,12 +126,18 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
                 self.model, given, self._max_tokens, has_router
             )
         elif given is None:
-            generates = getattr(self.args, "predict_with_generate", False)
             self.data_collator = trainer_collators.padding_collator(
-                self.model, self.processing_class, generates
+                self.model, self.processing_class
             )
 
-    def _check_one_device(self) -> None:
+    def _check_arguments(self) -> None:
+        if self.args.auto_find_batch_size:
+            raise UnsupportedError("auto_find_batch_size cannot change max_tokens", "switch it off")
+        if self.args.train_sampling_strategy == "sequential":
+            raise UnsupportedError(
+                "batches by tokens do not keep the samples' order",
+                "leave train_sampling_strategy out",
+            )
         parallelism = self.accelerator.parallelism_config
         if self.args.n_gpu > 1:
             raise UnsupportedError(
@@ -143,11 +156,14 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         """Return the collator behind a filter that does the work of `remove_unused_columns`."""
         if not self.args.remove_unused_columns:
             return collate
-        names = {*KNOWN_FIELDS, *models.forward_names(self.model), *self.label_names}
+        names = {*LABEL_NAMES, *models.forward_names(self.model), *self.label_names}
+        rules = set(KNOWN_FIELDS)
         names.update(trainer_collators.named_fields(self.data_collator))
         if getattr(self, "completion_only_loss", None) is False:  # TRL was told to train on all.
-            names.discard("completion_mask")
-        return _data().KeepFields(collate, frozenset(names).__contains__)
+            rules.discard("completion_mask")
+        if trainer_collators.is_ours(self.data_collator):
+            return _data().KeepFields(collate, names | rules)
+        return _data().KeepFields(collate, names, rules - names)
 
     def _loader_options(self) -> dict[str, Any]:
         return {
@@ -175,6 +191,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         place = {"rank": args.process_index, "world_size": args.world_size}
         options = {**sizes, **place, "packed": is_summed, "seed": seed}
         given, measure = self._given_lengths, self._measure()
+        if given is None and not measure.counts_tokens:
+            options["max_items"] = args.per_device_train_batch_size
         key = partial(_given_length, given) if isinstance(given, str) or callable(given) else None
         source: BatchSampler | BatchStream
         if _data().is_stream(dataset):
@@ -215,7 +233,10 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
             raise UnsupportedError("there is no dataset to evaluate", "give an eval_dataset")
         dataset = list(test_dataset) if _data().is_stream(test_dataset) else test_dataset
         collate, most = self.data_collator, self.args.per_device_eval_batch_size
-        if isinstance(collate, BudgetPacker):
+        generates = getattr(self.args, "predict_with_generate", False)
+        if generates and self._has_own_collator and models.predicts_next_tokens(self.model):
+            collate = trainer_collators.padding_collator(self.model, self.processing_class, True)
+        elif isinstance(collate, BudgetPacker):
             most = most if collate.takes_several_rows else 1
             collate = collate.with_a_row_each
         measure = self._measure()
@@ -330,7 +351,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         # Trainer divides the loss by this.
         self.current_gradient_accumulation_steps = divisor if count else math.inf
         own = load("torch").tensor(max(count, 1), device=self.args.device)
-        loss = super().training_step(model, inputs, None if self.compute_loss_func is None else own)
+        with hiding_padding(self.model, inputs):
+            loss = super().training_step(model, inputs, self.compute_loss_func and own)
         return loss if count else loss.new_zeros(())  # The mean of no terms is NaN.
 
     # Evaluating.
@@ -359,7 +381,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
     def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         is_counted = self._evaluated is not None and self._evaluated.is_real
         count = self._item_count(inputs) if is_counted else 0
-        loss, *others = super().prediction_step(model, inputs, *arguments, **options)
+        with hiding_padding(self.model, inputs):
+            loss, *others = super().prediction_step(model, inputs, *arguments, **options)
         if self._evaluated is not None and loss is not None:
             total = float(loss) * count / self._as_mean(count) if count else 0
             self._losses.append(loss.new_tensor([total, count], dtype=load("torch").float32))

@@ -34,19 +34,20 @@ class _SpecialIds:
         """Trainer saves a collator's tokenizer, and this one has nothing to save."""
 
 
-def padding_collator(model: Model, processor: Any, generates: bool) -> PaddingCollator:
+def padding_collator(model: Model, processor: Any, generates: bool = False) -> PaddingCollator:
     tokenizer = getattr(processor, "tokenizer", processor)
     if processor is None or getattr(tokenizer, "pad_token_id", 0) is None:
         processor = _SpecialIds(model, tokenizer)
     # Padding on the right changes no sample's positions. Generating needs it on the other side,
     # and so does a model that reads its answer from the end of the row.
-    is_causal = models.predicts_next_tokens(model)
-    keeps_side = (generates and is_causal) or models.setting(model, "summary_type") == "last"
-    side: dict[str, Any] = {} if keeps_side else {"side": "right"}
+    is_left = generates or models.setting(model, "summary_type") == "last"
     # The collator goes to every worker, so it holds the model only if it has a use for it.
-    is_needed = keeps_side or models.is_encoder_decoder(model) or has_targets(model)
+    is_needed = is_left or models.is_encoder_decoder(model) or has_targets(model)
     return PaddingCollator(
-        processor, model=model if is_needed else None, labels_from_inputs=is_causal, **side
+        processor,
+        model=model if is_needed else None,
+        labels_from_inputs=models.predicts_next_tokens(model),
+        side="left" if is_left else "right",
     )
 
 
@@ -137,6 +138,10 @@ def size_options(collator: Any) -> tuple[dict[str, Any], int | None]:
     is_cut = given.get("too_long", "raise") != "raise"
     limit = min((each for each in limits if each is not None), default=None) if is_cut else None
     return {"multiple_of": multiple, "buckets": buckets}, limit
+
+
+def is_ours(collator: Any) -> bool:
+    return isinstance(collator, PaddingCollator | PackingCollator)
 
 
 def named_fields(collator: Any) -> list[Any]:

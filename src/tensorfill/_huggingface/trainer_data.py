@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from accelerate.utils import recursively_apply
 
 from tensorfill._batch import read_flat_items
 from tensorfill._errors import UnsupportedError, Where
+from tensorfill._huggingface.fields import LOSS_MASKS
 from tensorfill._huggingface.labels import sample_rank
 from tensorfill._imports import is_instance
 from tensorfill._sampling.sampler import BatchSampler
@@ -34,6 +35,8 @@ class Measure:
 
     def __init__(self, main_input: str) -> None:
         self._names = ("input_ids", main_input, *_DECODER_FIELDS)
+        # The first axis of an image or a spectrogram says nothing of its cost.
+        self.counts_tokens = main_input in ("input_ids", "input_values")
 
     def can_measure(self, sample: Any) -> bool:
         return isinstance(sample, Mapping) and any(name in sample for name in self._names[:2])
@@ -70,10 +73,11 @@ class Measure:
 
 
 class KeepFields:
-    """Calls a collator with only some fields of each sample."""
+    """Calls a collator with only some fields. Those in `unknown` are rules that it cannot apply."""
 
-    def __init__(self, collate: Collate, is_kept: Callable[[Any], bool]) -> None:
-        self._collate, self._is_kept = collate, is_kept
+    def __init__(self, collate: Collate, kept: Set[Any], unknown: Set[Any] = frozenset()) -> None:
+        self._collate, self._names = collate, kept
+        self._masks, self._boundaries = unknown & {*LOSS_MASKS}, unknown & {"seq_lengths"}
 
     def __call__(self, samples: list[Any]) -> Any:
         return self._collate([self._kept(each) for each in samples])
@@ -81,7 +85,23 @@ class KeepFields:
     def _kept(self, sample: Any) -> Any:
         if not isinstance(sample, Mapping):
             return sample
-        return {name: value for name, value in sample.items() if self._is_kept(name)}
+        # Where there are labels, TRL has applied the masks to them.
+        for name in self._boundaries if "labels" in sample else self._boundaries | self._masks:
+            if name in sample:
+                raise UnsupportedError(
+                    "data_collator would not get it, and the loss would change",
+                    "leave data_collator out",
+                    "set remove_unused_columns=False if it handles the field",
+                    where=Where(field=(name,)),
+                )
+        kept = {name: value for name, value in sample.items() if name in self._names}
+        if not kept:
+            raise UnsupportedError(
+                f"a sample has no input of the model, only {list(sample)}",
+                "tokenize the dataset first",
+                "give a data_collator that does, and set remove_unused_columns=False",
+            )
+        return kept
 
 
 class _Given:
@@ -239,6 +259,8 @@ class EvaluationBatches:
         is_real = torch.from_numpy((np.arange(most) < counts[:, None]).ravel())
 
         def gather_rows(x: Tensor) -> Tensor:
+            if x.ndim > 1 and len(x) != max(counts[self._rank], 1):  # It has no row for a sample.
+                return self._accelerator.gather(self._accelerator.pad_across_processes(x))
             rows = torch.atleast_1d(x)
             rows = rows[torch.arange(most, device=x.device) % len(rows)]
             return self._accelerator.gather(rows)[is_real.to(x.device)]

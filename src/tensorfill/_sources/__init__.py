@@ -16,7 +16,8 @@ def _has_buffer(x: Any) -> bool:
         return False
     except (ValueError, BufferError):
         pass  # It has the protocol, and reading it will report what is wrong.
-    return not isinstance(x, np.generic)
+    # A scalar's buffer holds its bytes, which are not elements.
+    return not (isinstance(x, np.generic) or is_instance(x, "pyarrow:Scalar"))
 
 
 def _is_foreign(x: Any) -> bool:

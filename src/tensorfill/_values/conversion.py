@@ -178,6 +178,8 @@ def _store_record(record: Array, value: Any, cast: Cast, read_tensor: ReadTensor
     """A tuple or a record gives the fields in order; anything else goes into every field."""
     names = record.dtype.names or ()
     if isinstance(value, np.void) and value.dtype.names is not None:
+        if value.dtype.names != names and set(value.dtype.names) == set(names):
+            raise FillValueError(f"has the fields {names} in another order", "reorder them first")
         value = tuple(value[field] for field in value.dtype.names)
     fields = value if isinstance(value, tuple) else (value,) * len(names)
     if len(fields) != len(names):

@@ -91,7 +91,7 @@ def test_results_follow_their_model(queue):
 def test_slices_masks_and_padding_stay_on_the_device(queue):
     expected = np.arange(48, dtype=np.float32).reshape(6, 8)
     x = cla.to_device(queue, expected)
-    assert tensorfill.fill(x, -1, where=x > 40) is x
+    assert tensorfill.fill(x, -1, where=(x > 40).view(bool)) is x
     tensorfill.fill(x[::-2, 1:7:2], [7, 8, 9])
     expected[expected > 40] = -1
     expected[::-2, 1:7:2] = [7, 8, 9]

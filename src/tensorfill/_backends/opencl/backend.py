@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl.array
 
-from tensorfill._backends.opencl import DTYPES, direct, fill, masks, views
+from tensorfill._backends.opencl import DTYPES, direct, fill, views
 from tensorfill._backends.opencl.devices import named_queue
 from tensorfill._backends.opencl.geometry import dense_geometry
 from tensorfill._dispatch.backend import Backend
@@ -58,7 +58,7 @@ class OpenCLBackend(Backend):
             fill.fill(view, value, views.upload(view.queue, without_repeats(mask)))
             return
         chosen = views.view_of(mask, view.queue, "where")
-        if mask.dtype == np.int8 and not masks.has_only_bits(chosen):
+        if mask.dtype == np.int8 and fill.download(chosen).view(np.uint8).max(initial=0) > 1:
             raise UnsupportedError(
                 "has an integer other than 0 and 1, as PyOpenCL's `~` gives",
                 "invert a mask with `mask == 0`",

@@ -127,20 +127,3 @@ INLINE ulong2 value_cell(int cell, global const uchar* source, ulong8 pattern, l
     }                                                                                     \
   }
 #define CELL_KERNELS CELL_KERNEL(1) CELL_KERNEL(2) CELL_KERNEL(4) CELL_KERNEL(8) CELL_KERNEL(16)
-
-// Sets *found if one of `count` bytes is over 1. Each work item reads 64 of them. It has as many
-// pointers as the other kernels, because the host declares the arguments of all alike.
-kernel void find_non_bits(global uchar* found, global const uchar* unused, global const uchar* mask,
-                          long offset, long count) {
-  const long first = (long)get_global_id(0) * 64;
-  global const uchar* bytes = mask + offset + first;
-  uchar seen = 0;
-  if (first + 64 <= count) {
-    const uchar16 lanes =
-        vload16(0, bytes) | vload16(1, bytes) | vload16(2, bytes) | vload16(3, bytes);
-    seen = any(lanes > (uchar16)1) ? 2 : 0;
-  } else {
-    for (long at = 0; at < count - first; ++at) seen |= bytes[at];
-  }
-  if (seen > 1) *found = 1;
-}
