@@ -82,6 +82,8 @@ class LightningProgress(NamedTuple):
     is_setting_up: bool = False
     batches: int = 0
     prefetched: int = 0  # How far a saved loader with no length was ahead of the training step.
+    # Whether it will drop this pass and start another, as it does after a validation's checkpoint.
+    is_dropped: bool = False
 
 
 def _fit_loop(batches: object) -> tuple[str, Any]:
@@ -103,7 +105,8 @@ def lightning_progress(batches: object) -> LightningProgress | None:
     if epochs.processed == epochs.started:
         return LightningProgress(epochs.processed, True, 0, prefetched)
     if steps.is_last_batch:
-        return LightningProgress(epochs.processed + 1, True, 0, prefetched)
+        is_dropped = steps.current.completed == steps.current.processed
+        return LightningProgress(epochs.processed + 1, True, 0, prefetched, is_dropped)
     return LightningProgress(epochs.processed, True, steps.current.processed, prefetched)
 
 

@@ -97,8 +97,8 @@ class BatchStream:
         self._sets = self._loads = self._loaded_epoch = 0
         self._is_loaded = False  # Whether `_start` comes from a state.
         self._loop = loops.Loop()
-        # A StatefulDataLoader that has loaded a finished epoch starts its first pass twice.
-        self._is_restarted = False
+        # How often a persistent worker's first pass will be started again, for the same epoch.
+        self._restarts = 0
         self._has_worked = False  # Whether this copy has begun a pass in a worker.
 
     @property  # type: ignore[misc]
@@ -250,9 +250,9 @@ class BatchStream:
         board, epoch = self._board.fields, self._start["epoch"]
         if board.sets:
             epoch = board.epoch
-        elif self._loop != loops.Loop() and not self._is_restarted:
+        elif self._loop != loops.Loop() and not self._restarts:
             epoch += 1
-        self._sets, self._is_restarted = board.sets, False
+        self._sets, self._restarts = board.sets, max(self._restarts - 1, 0)
         self._go_to(epoch)
 
     def _follow_loop(self) -> passes.State:
@@ -266,8 +266,10 @@ class BatchStream:
             epoch = self._loaded_epoch + count
         else:
             return self._start
+        self._restarts = int(progress is not None and progress.is_dropped)
         if epoch != self._start["epoch"]:
-            self._is_restarted = self._start["worker"] is not None
+            # A StatefulDataLoader that has loaded a finished epoch starts again at once.
+            self._restarts += self._start["worker"] is not None
             self._go_to(epoch)
         if progress is None:
             return self._start
