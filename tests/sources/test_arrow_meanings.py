@@ -175,5 +175,5 @@ def test_polars_with_a_chunk_for_each_row():
 
 
 def test_a_scalar_of_text_is_not_its_bytes():
-    with pytest.raises(tensorfill.FillValueError, match="StringScalar, not a number"):
-        tensorfill.full(2, pa.scalar("7"), "int32")
+    with pytest.raises(tf.FillValueError, match="StringScalar, not a number"):
+        tf.full(2, pa.scalar("7"), "int32")
