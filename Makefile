@@ -50,13 +50,13 @@ gpu: $(VENV)/.dev build
 fuzz: $(VENV)/.dev
 	scripts/sanitized-python scripts/fuzz.py $(ARGS)
 
-bench: $(VENV)/.dev build setup
+bench: $(VENV)/.bench build setup
 	python -m benchmarks $(ARGS)
 
 # Every group but CUDA's, in one run. Afterwards, check the page's text against its new tables.
-benchmark-page: $(VENV)/.dev build setup
-	python -m benchmarks --json epoch planning packing collating pad parts models fill sweep \
-	  opencl texture webgl large >build/benchmarks.json
+benchmark-page: $(VENV)/.bench build setup
+	python -m benchmarks --json epoch inference prefixes streams planning packing collating pad \
+	  parts layers models fill sweep paddle opencl texture webgl large >build/benchmarks.json
 	python scripts/benchmark_page.py build/benchmarks.json docs/benchmarks.md
 
 build: $(VENV)/.built
@@ -109,6 +109,10 @@ $(VENV)/.tools: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.tools
 	$(PIP) --group dev
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(PIP) --group bench
 	touch $@
 
 $(VENV)/.release: $(VENV)/.dev
