@@ -125,7 +125,7 @@ class TargetError(TensorfillError, ValueError):
     --------
     >>> tensorfill.fill(b"abc", 0)
     Traceback (most recent call last):
-    tensorfill.TargetError: the target is read-only; fill a copy, or use full_like
+    tensorfill.TargetError: the target is read-only; pass copy=True for a filled copy
     """
 
     __module__ = "tensorfill"

@@ -19,5 +19,5 @@ def run_python(code, **environment):
         timeout=300,
         check=False,
     )
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stderr
     return finished.stdout.strip()

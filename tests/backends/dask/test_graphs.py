@@ -195,8 +195,8 @@ def test_one_element_is_computed_for_a_size_or_a_value():
 @pytest.mark.parametrize(
     ("call", "error", "advice"),
     [
-        (lambda x: tensorfill.fill(x, 1), tensorfill.TargetError, "full_like"),
-        (lambda x: tensorfill.prepare_fill(x, 1), tensorfill.TargetError, "full_like"),
+        (lambda x: tensorfill.fill(x, 1), tensorfill.TargetError, "copy=True"),
+        (lambda x: tensorfill.prepare_fill(x, 1), tensorfill.TargetError, "compute it first"),
         (lambda x: tensorfill.pad(np.ones(2, "u1"), 1, out=x), tensorfill.TargetError, "no memory"),
         (lambda x: tensorfill.pad_batch([[1]], out=x), tensorfill.TensorfillError, "Dask"),
         (lambda x: tensorfill.pad(x, 0, out=np.ones(4, "u1")), TypeError, r"\.store\(out\)"),
