@@ -6,10 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorfill._batch import choose_batch_dtype, has_number_dtype, read_items, read_options
+from tensorfill._batch import (
+    choose_batch_dtype,
+    has_number_dtype,
+    join_items,
+    read_items,
+    read_options,
+)
 from tensorfill._collate.samples import as_list, check_present, is_absent
 from tensorfill._dispatch.owner import Source
-from tensorfill._dispatch.select import find_owner
+from tensorfill._dispatch.select import find_owner, host
 from tensorfill._errors import TensorfillError, in_field
 from tensorfill._geometry.shapes import MAX_RANK
 from tensorfill._types import DType
@@ -51,7 +57,12 @@ def _are_targets(column: Any, rank: int) -> bool:
     options = read_options(tuple(range(rank - 1)), "right", None, None, 1, None, "raise")
     try:
         items = read_items(column, None, options)
-        dtype = choose_batch_dtype(items) if has_number_dtype(items) else None
+        is_flat = rank == 2 and type(column) is list and len(items.largest or ()) == 1
+        if is_flat and set(map(type, column)) == {list} and any(column):
+            # Copying flat lists is several times as quick as asking each number for its type.
+            dtype = join_items(items, None, "checked", host()).dtype
+        else:
+            dtype = choose_batch_dtype(items) if has_number_dtype(items) else None
     except TensorfillError as error:
         in_field(error, ("labels",))
         raise

@@ -140,10 +140,10 @@ def pack_rows(
     try:
         packed = pack_items(ids, choose_options(ids), pad_id, INT64, "checked", host())
         for name, (items, pad_value, dtype) in fields.items():
-            is_done = name == "input_ids"
-            arrays[name] = (
-                packed.values if is_done else repack(packed, items, pad_value, dtype, "checked")
-            )
+            if name == "input_ids":
+                arrays[name] = packed.values
+            else:
+                arrays[name] = repack(packed, items, pad_value, dtype, "checked")
     except TensorfillError as error:
         if documents is not None and error.where.item:  # It counts documents, and not samples.
             sample = (int(documents.samples[error.where.item[0]]),)

@@ -148,6 +148,7 @@ class PaddingCollator:
             self._pad_id()
         # Building a collator now reports a wrong option before any worker starts.
         check_mappings(self._fill_values, self._masks)
+        self._names_labels = any(name in self._fill_values for name in LABEL_NAMES)
         names = ("input_values", *self._token_values(0), "labels")
         usual = self._make(_Form(names, 0, "right", label_rank=1, copies_inputs=True))
         self._optional = usual._schema.optional.union(LABEL_NAMES)
@@ -233,12 +234,12 @@ class PaddingCollator:
     def _label_rank(self, columns: dict[Any, Any]) -> int:
         if "labels" not in columns or padded_rules.has_targets(self._model):
             return 0
-        # A causal model's labels are tokens, even if they are held as floats.
-        return (sample_rank if self._labels_from_inputs else token_rank)(columns["labels"])
+        if self._labels_from_inputs:  # A causal model's are tokens, even if held as floats.
+            return sample_rank(columns["labels"])
+        return token_rank(columns["labels"])
 
     def _finish_labels(self, batch: dict[str, Any], columns: dict[Any, Any], are_ids: bool) -> None:
-        is_named = any(name in self._fill_values for name in LABEL_NAMES)
-        if not (self._is_causal or is_named or self._is_seq2seq):
+        if not (self._is_causal or self._names_labels or self._is_seq2seq):
             padded_rules.check_not_multi_hot(batch, columns)
         if are_ids and "attention_mask" in columns:  # The samples may be padded already.
             fill(batch["labels"], IGNORED_LABEL, where=batch["attention_mask"] == 0)

@@ -25,9 +25,9 @@ from tensorfill._geometry.borders import EdgeMode, border_sources, source_indice
 from tensorfill._geometry.regions import interior, memory_order, padded_shape, without_repeats
 from tensorfill._types import Array, Operand, Shape, Tensor, Widths
 
-# A constant pad is one operator of torch. With fewer elements than this, that is over sooner than a
-# Function in Python.
-MIN_ELEMENTS = 1 << 15
+# A constant pad is one operator of torch. It is the quicker way until the result is large enough
+# for recycled memory to save its page faults.
+MIN_ELEMENTS = 1 << 20
 # The indices of a wider padding are too large to keep, and take little of its time.
 _MAX_CACHED_WIDTH = 4096
 _SUMMED_DTYPES = (torch.bfloat16, torch.float32, torch.float64)
