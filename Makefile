@@ -55,7 +55,7 @@ bench: $(VENV)/.bench build setup
 
 # Every group but CUDA's, in one run. Afterwards, check the page's text against its new tables.
 benchmark-page: $(VENV)/.bench build setup
-	python -m benchmarks --json epoch inference prefixes streams planning packing collating pad \
+	python -m benchmarks --json --rounds 9 epoch inference prefixes streams planning packing collating pad \
 	  parts layers models fill sweep paddle opencl texture webgl large >build/benchmarks.json
 	python scripts/benchmark_page.py build/benchmarks.json docs/benchmarks.md
 
