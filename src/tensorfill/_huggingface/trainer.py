@@ -30,17 +30,20 @@ if TYPE_CHECKING:
     from transformers import Trainer as _Trainer
 
     from tensorfill._huggingface import trainer_data
-    from tensorfill._huggingface.trainer_data import EvaluationBatches, TrainingBatches
 else:
     _Trainer = object
+
+    class _Loaders:
+        """Stands for the module of the loaders, which imports torch, until it is first used."""
+
+        def __getattr__(self, name: str) -> object:
+            return getattr(load("tensorfill._huggingface.trainer_data"), name)
+
+    trainer_data = _Loaders()
 
 # The key of the loader's state in a checkpoint's trainer_state.json.
 _STATE_KEY = "tensorfill.TokenBudgetMixin"
 _OLDEST_TRANSFORMERS = (5, 25)
-
-
-def _data() -> Any:
-    return load("tensorfill._huggingface.trainer_data")
 
 
 class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
@@ -114,8 +117,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         # Trainer would instead guess from a signature whether the model divides by a count.
         self.model_accepts_loss_kwargs = self.loss_is_scaled_for_ga = False
         self.args.average_tokens_across_devices = False
-        self._batches: TrainingBatches | None = None
-        self._evaluated: EvaluationBatches | None = None
+        self._batches: trainer_data.TrainingBatches | None = None
+        self._evaluated: trainer_data.EvaluationBatches | None = None
         self._shares: deque[tuple[int, float]] = deque()
         self._checkpoint: dict[str, Any] | None = None
         self._resume_at, self._first_count = (0, 0), 0
@@ -162,8 +165,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         if getattr(self, "completion_only_loss", None) is False:  # TRL was told to train on all.
             rules.discard("completion_mask")
         if trainer_collators.is_ours(self.data_collator):
-            return _data().KeepFields(collate, names | rules)
-        return _data().KeepFields(collate, names, rules - names)
+            return trainer_data.KeepFields(collate, names | rules)
+        return trainer_data.KeepFields(collate, names, rules - names)
 
     def _loader_options(self) -> dict[str, Any]:
         return {
@@ -177,7 +180,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
 
     def _measure(self) -> "trainer_data.Measure":
         main_input = getattr(models.core_of(self.model), "main_input_name", "input_ids")
-        return _data().Measure(main_input)  # type: ignore[no-any-return]
+        return trainer_data.Measure(main_input)
 
     def get_train_dataloader(self) -> Any:
         args, dataset, collator = self.args, self.train_dataset, self.data_collator
@@ -195,16 +198,14 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
             options["max_items"] = args.per_device_train_batch_size
         key = partial(_given_length, given) if isinstance(given, str) or callable(given) else None
         source: BatchSampler | BatchStream
-        if _data().is_stream(dataset):
+        if trainer_data.is_stream(dataset):
             if key is None and given is not None:
                 raise UnsupportedError(
                     "a stream has no order for a list of lengths", "give a field or a function"
                 )
             cut = partial(_cut_length, key or measure, limit)
-            kind, source = (
-                _data().TrainingBatches,
-                BatchStream(dataset, self._max_tokens, key=cut, **options),
-            )
+            kind = trainer_data.TrainingBatches
+            source = BatchStream(dataset, self._max_tokens, key=cut, **options)
         else:
             if key is not None:
                 given = [key(dataset[at]) for at in range(len(dataset))]
@@ -213,10 +214,8 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
                 raise ShapeError(f"there are {len(lengths)} lengths for {len(dataset)} samples")
             options["drop_last"] = args.dataloader_drop_last
             lengths = lengths if limit is None else np.minimum(lengths, limit)
-            kind, source = (
-                _data().SampledBatches,
-                BatchSampler(lengths, self._max_tokens, **options),
-            )
+            kind = trainer_data.SampledBatches
+            source = BatchSampler(lengths, self._max_tokens, **options)
         settings = self._loader_options() | {
             "persistent_workers": args.dataloader_persistent_workers
         }
@@ -231,7 +230,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         if test_dataset is None:
             raise UnsupportedError("there is no dataset to evaluate", "give an eval_dataset")
-        dataset = list(test_dataset) if _data().is_stream(test_dataset) else test_dataset
+        dataset = list(test_dataset) if trainer_data.is_stream(test_dataset) else test_dataset
         collate, most = self.data_collator, self.args.per_device_eval_batch_size
         generates = getattr(self.args, "predict_with_generate", False)
         if generates and self._has_own_collator and models.predicts_next_tokens(self.model):
@@ -243,7 +242,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         is_measured = len(dataset) and measure.can_measure(dataset[0])
         lengths = measure.of_all(dataset).tolist() if is_measured else [0] * len(dataset)
         limits, options = (self._max_tokens, most), self._loader_options()
-        return _data().EvaluationBatches(
+        return trainer_data.EvaluationBatches(
             dataset, lengths, limits, self._collate_with(collate), self.accelerator, options
         )
 
@@ -259,7 +258,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         return super().train(resume_from_checkpoint, *arguments, **options)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[Any, ...]:
-        self._batches = dataloader if isinstance(dataloader, _data().TrainingBatches) else None
+        self._batches = dataloader if isinstance(dataloader, trainer_data.TrainingBatches) else None
         if self._checkpoint is None or self._batches is None:
             self._checkpoint = None
             return super().set_initial_training_values(args, dataloader)  # type: ignore[no-any-return]
@@ -366,7 +365,7 @@ class TokenBudgetMixin(_Trainer):  # type: ignore[misc]
         metric_key_prefix: str = "eval",
     ) -> Any:
         arguments = dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
-        if not isinstance(dataloader, _data().EvaluationBatches):
+        if not isinstance(dataloader, trainer_data.EvaluationBatches):
             return super().evaluation_loop(*arguments)
         self._evaluated, self._losses, self.gather_function = dataloader, [], dataloader.gather
         try:
