@@ -291,4 +291,6 @@ def test_flash_attention_behind_a_loader_that_slices_every_tensor(flash_model, l
 
 @pytest.mark.release
 def test_flex_attention():
-    assert_refuses_only(tiny("mistral", attention="flex_attention", depth=1), set())
+    # Inductor's kernel for the CPU fails to compile once a mask's sizes have become dynamic.
+    with torch.compiler.set_stance(force_backend="eager"):
+        assert_refuses_only(tiny("mistral", attention="flex_attention", depth=1), set())
