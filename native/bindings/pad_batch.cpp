@@ -9,8 +9,6 @@
 namespace tensorfill {
 namespace {
 
-// Reading a Python number or converting one takes about as long as copying this many.
-constexpr size_t kElementCostFactor = 8;
 // Placing this many items takes about as long as a read from memory.
 constexpr size_t kItemsAhead = 8;
 
