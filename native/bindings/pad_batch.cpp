@@ -9,6 +9,8 @@
 namespace tensorfill {
 namespace {
 
+// Reading a Python number or converting one takes about as long as copying this many.
+constexpr size_t kElementCostFactor = 8;
 // Placing this many items takes about as long as a read from memory.
 constexpr size_t kItemsAhead = 8;
 
@@ -143,6 +145,10 @@ class PlacedTable final : public Items {
   void note_failed(size_t) const override { has_failed_.store(true, std::memory_order_relaxed); }
 
   bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
+
+  size_t cost_factor() const override {
+    return converts_ || table_.has_lists() ? kElementCostFactor : 1;
+  }
 
  private:
   const ItemTable::Entry& entry_of(size_t item) const { return table_[placement_.source_of(item)]; }
