@@ -153,7 +153,7 @@ def _copy(x):
 
 
 def _tracked():
-    return torch.arange(2.0**18, requires_grad=True)
+    return torch.arange(2.0**20, requires_grad=True)
 
 
 @pytest.mark.parametrize("name", FAST_PATHS)
