@@ -313,3 +313,20 @@ def test_outputs_without_a_row_for_each_sample_stay_whole(tmp_path):
         Trainer(model, arguments(tmp_path)).predict(SAMPLES[:4]).predictions[-2:]
     )
     assert len(routed) == logits.shape[0] * logits.shape[1]
+
+
+@pytest.mark.parametrize(("is_shuffled", "workers"), [(False, 0), (True, 2)])
+def test_a_stream_of_parquet_shards_resumes_exactly(tmp_path, is_shuffled, workers):
+    for shard in range(3):
+        datasets.Dataset.from_list(SAMPLES[shard::3]).to_parquet(tmp_path / f"{shard}.parquet")
+
+    def corpus():
+        shards = datasets.IterableDataset.from_parquet(str(tmp_path / "*.parquet"))
+        return shards.shuffle(0, buffer_size=5) if is_shuffled else shards
+
+    settings = {"max_steps": 9, "dataloader_num_workers": workers}
+    whole = train(tmp_path, corpus(), **settings)
+    firsts = list(itertools.chain(*whole.seen))
+    assert sorted(firsts[:24]) == list(range(5, 29))
+    resumed = train(tmp_path, corpus(), 7, **settings, save_strategy="no")
+    assert resumed.seen == whole.seen[7:]
