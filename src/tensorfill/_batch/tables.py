@@ -61,7 +61,9 @@ def from_table(table: Table) -> tuple[Placement, int | None]:
         )
     tracing, count = owner.tracing, None
     if not tracing.is_traced(lines):
-        columns = list(np.array(owner.to_numpy(lines).T, np.int64, order="C"))
+        # JAX may hand the table back in its own subclass of ndarray, which adds no meaning.
+        on_host = np.asarray(lines) if isinstance(lines, np.ndarray) else owner.to_numpy(lines)
+        columns = list(np.array(on_host.T, np.int64, order="C"))
         count = int(np.count_nonzero(columns[0] >= 0))
     else:
         columns = [tracing.astype(lines[:, at], tracing.index_dtype()) for at in range(width)]
