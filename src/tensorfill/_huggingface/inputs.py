@@ -84,7 +84,7 @@ def model_inputs(model: Any, batch: Batch[Any] | PrefixBatch[Any]) -> dict[str, 
         recipe = find_recipe(model, "prefixes")
         _check_hidden_windows(model, ids.shape[1])
         return {"input_ids": ids, **prefix_keywords(recipe, batch.to(device))}
-    if np.array_equal(rows := _on_host(batch.rows), np.arange(len(rows))):  # No row is shared.
+    if np.array_equal(rows := on_host(batch.rows), np.arange(len(rows))):  # No row is shared.
         return {"input_ids": ids, **_padded_keywords(model, batch, destination)}
     recipe = find_recipe(model, "packed")
     if recipe.is_one_row and len(ids) > 1:
@@ -93,14 +93,14 @@ def model_inputs(model: Any, batch: Batch[Any] | PrefixBatch[Any]) -> dict[str, 
             "pack without length",
         )
     offsets, longest = batch.cu_seqlens()
-    offsets = _on_host(offsets)
+    offsets = on_host(offsets)
     if (most := models.position_count(model)) is not None and longest > most:
-        offsets = split_padding(offsets, _on_host(batch.mask()), most)
+        offsets = split_padding(offsets, on_host(batch.mask()), most)
     keywords = packed_keywords(recipe, tuple(ids.shape), offsets, longest, destination)
     return {"input_ids": ids, **keywords}
 
 
-def _on_host(x: Tensor) -> Array:
+def on_host(x: Tensor) -> Array:
     return owner_of(x).to_numpy(x)
 
 
@@ -113,13 +113,13 @@ def _read_ids(values: Tensor, destination: Destination) -> Tensor:
         raise UnsupportedError(f"the batch is of {dtype}", "give token ids, which are integers")
     if owner is destination.kind:
         return destination.kind.move(values, destination.device).long()
-    ids = read_value(_on_host(values), np.dtype(np.int64), "exact", "the batch")
+    ids = read_value(on_host(values), np.dtype(np.int64), "exact", "the batch")
     return destination.upload(ids.reshape(shape).copy())
 
 
 def _padded_keywords(model: Model, batch: Batch[Any], destination: Destination) -> dict[str, Any]:
     keywords = {"attention_mask": _read_ids(batch.mask("int32"), destination)}
-    if _on_host(batch.starts).any() and not models.is_encoder_decoder(model):
+    if on_host(batch.starts).any() and not models.is_encoder_decoder(model):
         if "position_ids" in models.forward_names(model):
             positions = batch.positions(start=models.position_start(model))
             keywords["position_ids"] = _read_ids(positions, destination)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorfill._batch import Ragged, check_same_lengths, read_flat_items
 from tensorfill._collate.samples import as_list
-from tensorfill._dispatch.select import destination_of, read_tensor
+from tensorfill._dispatch.select import destination_of
 from tensorfill._errors import ShapeError, TensorfillError, UnsupportedError, Where, in_field
 from tensorfill._fill.fill import fill
 from tensorfill._huggingface import models
@@ -20,19 +20,12 @@ from tensorfill._huggingface.fields import (
     read_documents,
     read_tokens,
 )
-from tensorfill._huggingface.inputs import find_recipe
+from tensorfill._huggingface.inputs import find_recipe, on_host
 from tensorfill._huggingface.labels import IGNORED_LABEL, holds_sequences_of_numbers, sample_rank
 from tensorfill._huggingface.models import Model
 from tensorfill._imports import is_instance
-from tensorfill._types import Array, Tensor
 
 _WHISPER_START = "<|startoftranscript|>"
-
-
-def _on_host(x: Tensor) -> Array:
-    array = read_tensor(x)
-    assert array is not None
-    return array
 
 
 def check_single_documents(columns: dict[Any, Any]) -> bool:
@@ -108,7 +101,7 @@ def check_not_multi_hot(batch: dict[str, Any], columns: dict[Any, Any]) -> None:
     """Refuse labels that were padded as tokens and look like one flag for each class."""
     if "input_ids" not in columns or batch["labels"].ndim != 2:
         return
-    labels = _on_host(batch["labels"])
+    labels = on_host(batch["labels"])
     # The first row settles it for nearly all labels of tokens, and is quick to read.
     if (
         labels[:1].max(initial=0) > 1
@@ -164,7 +157,7 @@ def start_after_padding(batch: dict[str, Any], model: Model, is_causal: bool) ->
     """Make a sample that follows padding begin as it would alone."""
     if (mask := batch.get("attention_mask")) is None or mask.ndim != 2 or not mask.shape[1]:
         return
-    if (flags := _on_host(mask))[:, 0].all():
+    if (flags := on_host(mask))[:, 0].all():
         return
     is_real = flags != 0
     counts = is_real.cumsum(1)
